@@ -1,0 +1,59 @@
+"""Outside tools and files that tests use. Without one a test skips, and in CI it fails."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+
+def missing(what):
+    if os.environ.get("CI"):
+        pytest.fail(f"CI must have {what}")
+    pytest.skip(f"needs {what}")
+
+
+def tool(name):
+    return shutil.which(name) or missing(name)
+
+
+def corpus(name):
+    """The path of a public test file."""
+    folder = os.environ.get("VECEXPLORE_CORPUS") or missing("VECEXPLORE_CORPUS")
+    return Path(folder) / name
+
+
+def mlir_opt(text, *flags):
+    """What mlir-opt-22 prints for `text`, which it must accept."""
+    done = subprocess.run([tool("mlir-opt-22"), *flags], input=text, capture_output=True, text=True)
+    assert done.returncode == 0, f"{done.stderr}\n{text}"
+    return done.stdout
+
+
+def mlir_runner(text):
+    """What `main` prints when MLIR compiles and runs it."""
+    lowered = mlir_opt(
+        text,
+        "--one-shot-bufferize=bufferize-function-boundaries",
+        "--convert-linalg-to-loops",
+        "--scf-forall-to-for",
+        "--test-vector-scan-lowering",
+        "--lower-vector-multi-reduction",
+        "--lower-vector-mask",
+        "--convert-vector-to-scf",
+        "--expand-strided-metadata",
+        "--lower-affine",
+        "--arith-expand",
+        "--convert-vector-to-llvm=vector-contract-lowering=outerproduct",
+        "--test-lower-to-llvm",
+        "--convert-ub-to-llvm",
+        "--reconcile-unrealized-casts",
+    )
+    runner = Path(tool("mlir-runner-22")).resolve()
+    libraries = [runner.parents[1] / "lib" / f"libmlir_{c}runner_utils.so" for c in ("", "c_")]
+    command = [runner, "-O1", "-enable-matrix", "-e", "main", "-entry-point-result=void"]
+    command.append("-shared-libs=" + ",".join(map(str, libraries)))
+    done = subprocess.run(command, input=lowered, capture_output=True, text=True)
+    assert done.returncode == 0, f"{done.stderr}\n{text}"
+    return done.stdout

@@ -1,0 +1,1 @@
+"""Step a kernel through GPU vectorization, and run every stage."""

@@ -1,0 +1,109 @@
+"""Attributes that hold one word from a fixed list, such as `#vector.kind<add>`."""
+
+from typing import ClassVar
+
+from xdsl.ir import Data, SpacedOpaqueSyntaxAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from vecexplore.errors import near_miss
+
+
+class Keyword(Data[str]):
+    WORDS: ClassVar[tuple[str, ...]]
+    RENAMED: ClassVar[dict[str, str]] = {}
+    """Older spellings, and the words that replaced them."""
+
+    @classmethod
+    def parse_word(cls, parser: AttrParser) -> str:
+        start = parser.pos
+        word = parser.parse_identifier_or_str_literal()
+        word = cls.RENAMED.get(word, word)
+        if word not in cls.WORDS:
+            words = ", ".join(cls.WORDS)
+            parser.raise_error(f"expected one of {words}.{near_miss(word, cls.WORDS)}", start)
+        return word
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        if issubclass(cls, SpacedOpaqueSyntaxAttribute):
+            return cls.parse_word(parser)
+        with parser.in_angle_brackets():
+            return cls.parse_word(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        bare = isinstance(self, SpacedOpaqueSyntaxAttribute)
+        printer.print_string(self.data if bare else f"<{self.data}>")
+
+
+INTEGER_KINDS = ("minui", "minsi", "maxui", "maxsi", "and", "or", "xor")
+FLOAT_KINDS = ("minnumf", "maxnumf", "minimumf", "maximumf")
+_MAPPINGS = ("x", "y", "z", *(f"linear_dim_{i}" for i in range(10)))
+
+
+@irdl_attr_definition
+class CombiningKind(Keyword):
+    name = "vector.kind"
+    WORDS = ("add", "mul", *INTEGER_KINDS, *FLOAT_KINDS)
+    RENAMED: ClassVar[dict[str, str]] = {"maxf": "maximumf", "minf": "minimumf"}
+
+
+@irdl_attr_definition
+class VectorIterator(Keyword):
+    name = "vector.iterator_type"
+    WORDS = ("parallel", "reduction")
+
+
+@irdl_attr_definition
+class Punctuation(Keyword):
+    name = "vector.punctuation"
+    WORDS = ("no_punctuation", "newline", "comma", "open", "close")
+
+
+@irdl_attr_definition
+class LinalgIterator(Keyword):
+    name = "linalg.iterator_type"
+    WORDS = ("parallel", "reduction")
+
+
+@irdl_attr_definition
+class CastKind(Keyword):
+    name = "linalg.type_fn"
+    WORDS = ("cast_signed", "cast_unsigned")
+
+
+@irdl_attr_definition
+class AddressSpace(Keyword):
+    name = "gpu.address_space"
+    WORDS = ("global", "workgroup", "private")
+
+
+@irdl_attr_definition
+class BlockMapping(Keyword):
+    name = "gpu.block"
+    WORDS = _MAPPINGS
+
+
+@irdl_attr_definition
+class ThreadMapping(Keyword):
+    name = "gpu.thread"
+    WORDS = _MAPPINGS
+
+
+@irdl_attr_definition
+class Dimension(Keyword, SpacedOpaqueSyntaxAttribute):
+    name = "gpu.dim"
+    WORDS = ("x", "y", "z")
+
+
+@irdl_attr_definition
+class ShuffleMode(Keyword, SpacedOpaqueSyntaxAttribute):
+    name = "gpu.shuffle_mode"
+    WORDS = ("xor", "down", "up", "idx")
+
+
+ALL = [
+    *(CombiningKind, VectorIterator, Punctuation, LinalgIterator, CastKind, AddressSpace),
+    *(BlockMapping, ThreadMapping, Dimension, ShuffleMode),
+]

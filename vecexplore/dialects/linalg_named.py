@@ -1,0 +1,173 @@
+"""The named `linalg` ops, whose maps and bodies follow from their names."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import ClassVar, Self
+
+from xdsl.context import Context
+from xdsl.dialects.arith import ConstantOp
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, FloatAttr, i1
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir.affine import AffineMap
+from xdsl.irdl import opt_prop_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from vecexplore.dialects import arith
+from vecexplore.dialects.base import require, variant
+from vecexplore.dialects.keywords import CastKind
+from vecexplore.dialects.linalg import SegmentedOp, YieldOp, element_seen
+from vecexplore.dialects.syntax import Parts, parse_arrow_types, write, write_attributes
+from vecexplore.dialects.types import bit_width, index, is_float, shape_of
+
+_SCALAR_OPS = {op.name: op for op in arith.OPS}
+
+
+class _Body:
+    """Builds the scalar body of a named op, in the output's element type."""
+
+    def __init__(self, types: Sequence[Attribute], unsigned: bool) -> None:
+        self.block = Block(arg_types=types)
+        self.type = types[-1]
+        self.sign = "ui" if unsigned else "si"
+
+    def op(self, name: str, *operands: SSAValue, type: Attribute | None = None) -> SSAValue:
+        op = _SCALAR_OPS[name].create(operands=operands, result_types=[type or self.type])
+        self.block.add_op(op)
+        return op.results[0]
+
+    def typed(self, floats: str, integers: str, *operands: SSAValue) -> SSAValue:
+        if self.type == i1:
+            integers = {"addi": "ori", "muli": "andi"}.get(integers, integers)
+        return self.op(f"arith.{floats if is_float(self.type) else integers}", *operands)
+
+    def cast(self, value: SSAValue) -> SSAValue:
+        source, target = value.type, self.type
+        if source == target:
+            return value
+        grows = bit_width(source) < bit_width(target)
+        if is_float(source) and is_float(target):
+            name = "extf" if grows else "truncf"
+        elif is_float(source) or is_float(target):
+            name = f"fpto{self.sign}" if is_float(source) else f"{self.sign}tofp"
+        elif index in (source, target):
+            name = "index_cast"
+        else:
+            name = f"ext{self.sign}" if grows else "trunci"
+        return self.op(f"arith.{name}", value)
+
+    def multiply_add(self, a: SSAValue, b: SSAValue, acc: SSAValue) -> SSAValue:
+        product = self.typed("mulf", "muli", self.cast(a), self.cast(b))
+        return self.typed("addf", "addi", acc, product)
+
+    def reciprocal(self, value: SSAValue, _: SSAValue) -> SSAValue:
+        require(is_float(self.type), "takes floats")
+        self.block.add_op(one := ConstantOp(FloatAttr(1.0, self.type)))  # type: ignore[arg-type]
+        return self.op("arith.divf", one.result, value)
+
+
+Recipe = Callable[..., SSAValue]
+"""From a `_Body` and the block's arguments to the value that it yields."""
+
+
+def _unary(name: str) -> Recipe:
+    return lambda body, x, out: body.op(name, x)
+
+
+def _binary(floats: str, integers: str) -> Recipe:
+    return lambda body, x, y, out: body.typed(floats, integers, x, y)
+
+
+_MATH = ("exp", "log", "ceil", "floor", "round", "sqrt", "rsqrt", "tanh", "erf")
+_ELEMENTWISE: dict[str, tuple[int, Recipe]] = {
+    "copy": (1, lambda body, x, out: body.cast(x)),
+    "fill": (1, lambda body, x, out: body.cast(x)),
+    "abs": (1, _unary("math.absf")),
+    "negf": (1, _unary("arith.negf")),
+    **{name: (1, _unary(f"math.{name}")) for name in _MATH},
+    "square": (1, lambda body, x, out: body.typed("mulf", "muli", x, x)),
+    "reciprocal": (1, _Body.reciprocal),
+    "add": (2, _binary("addf", "addi")),
+    "sub": (2, _binary("subf", "subi")),
+    "mul": (2, _binary("mulf", "muli")),
+    "div": (2, _binary("divf", "divsi")),
+    "div_unsigned": (2, _binary("divf", "divui")),
+    "max": (2, _binary("maximumf", "maxsi")),
+    "min": (2, _binary("minimumf", "minsi")),
+    "powf": (2, lambda body, x, y, out: body.op("math.powf", x, y)),
+    "select": (3, lambda body, c, x, y, out: body.op("arith.select", c, x, y)),
+}
+
+# The loops, then the indices of the two inputs and the output.
+_PRODUCTS = {
+    "dot": ("k", "k", "k", ""),
+    "matvec": ("m, k", "m, k", "k", "m"),
+    "vecmat": ("n, k", "k", "k, n", "n"),
+    "matmul": ("m, n, k", "m, k", "k, n", "m, n"),
+    "batch_matvec": ("b, m, k", "b, m, k", "b, k", "b, m"),
+    "batch_vecmat": ("b, n, k", "b, k", "b, k, n", "b, n"),
+    "batch_matmul": ("b, m, n, k", "b, m, k", "b, k, n", "b, m, n"),
+    "batch_reduce_matmul": ("b, m, n, k", "b, m, k", "b, k, n", "m, n"),
+    "mmt4d": ("m, n, k, p, q, r", "m, k, p, r", "n, k, q, r", "m, n, p, q"),
+    "conv_1d": ("x, i", "x + i", "i", "x"),
+    "conv_2d": ("y, x, j, i", "y + j, x + i", "j, i", "y, x"),
+    "contract": (),
+}
+
+
+@cache
+def _product_maps(name: str) -> list[AffineMap]:
+    loops, *operands = _PRODUCTS[name] or ("",)
+    texts = (f"affine_map<({loops}) -> ({indices})>" for indices in operands)
+    return [Parser(Context(), text).parse_attribute().data for text in texts]  # type: ignore[attr-defined]
+
+
+class NamedOp(SegmentedOp):
+    KIND: ClassVar[str]
+    cast = opt_prop_def(CastKind)
+    indexing_maps = opt_prop_def(ArrayAttr)
+
+    @property
+    def maps(self) -> list[AffineMap]:
+        if self.indexing_maps is not None:
+            return [map.data for map in self.indexing_maps]
+        if self.KIND in _PRODUCTS:
+            require(_PRODUCTS[self.KIND], "needs indexing_maps")
+            return _product_maps(self.KIND)
+        rank = len(shape_of(self.operands[-1].type))
+        whole, scalar = AffineMap.identity(rank), AffineMap(rank, 0, ())
+        return [scalar if element_seen(v) == v.type else whole for v in self.operands]
+
+    @classmethod
+    def complete(cls, parts: Parts) -> None:
+        count, recipe = _ELEMENTWISE.get(cls.KIND, (2, _Body.multiply_add))
+        ins, outs = parts.operands["ins"], parts.operands["outs"]
+        require((len(ins), len(outs)) == (count, 1), f"takes {count} ins and one outs")
+        unsigned = parts.attributes.get("cast") == CastKind("cast_unsigned")
+        body = _Body([element_seen(value) for value in ins + outs], unsigned)
+        body.block.add_op(YieldOp.create(operands=[recipe(body, *body.block.args)]))
+        parts.regions = [Region(body.block)]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        parts = Parts()
+        if parser.parse_optional_keyword("indexing_maps"):
+            parser.parse_punctuation("=")
+            parts.attributes["indexing_maps"] = parser.parse_attribute()
+        parts.attributes |= parser.parse_optional_attr_dict()
+        cls.parse_operands(parser, parts)
+        parts.results["tensors"] = parse_arrow_types(parser)
+        return cls.assemble(parts)
+
+    def print(self, printer: Printer) -> None:
+        if self.indexing_maps is not None and self.maps != _product_maps(self.KIND):
+            write(printer, " indexing_maps = [", [AffineMapAttr(m) for m in self.maps], "]")
+        write_attributes(printer, self, ["indexing_maps", "linalg.memoized_indexing_maps"])
+        self.write_operands(printer)
+        self.write_results(printer)
+
+
+NAMED = {
+    kind: variant(NamedOp, f"linalg.{kind}", KIND=kind) for kind in [*_ELEMENTWISE, *_PRODUCTS]
+}
+OPS = list(NAMED.values())

@@ -1,0 +1,384 @@
+"""The `memref` dialect. xDSL's lacks the syntax of several ops, and checks few shapes."""
+
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+    SymbolRefAttr,
+    TensorType,
+    UnitAttr,
+    i8,
+    i64,
+)
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.parser.affine_parser import AffineParser
+from xdsl.printer import Printer
+
+from vecexplore.dialects import shaped
+from vecexplore.dialects.attributes import ints, map_dims
+from vecexplore.dialects.base import SEGMENTS, Op, PureOp, require, require_indices, require_type
+from vecexplore.dialects.syntax import Parts, parse_value, syntax_of, write, write_attributes
+from vecexplore.dialects.types import (
+    DYNAMIC,
+    element_of,
+    index,
+    is_float,
+    is_static,
+    layout_of,
+    memory_space,
+    shape_of,
+    shapes_agree,
+)
+
+
+class Allocation(Op):
+    sizes = var_operand_def(index)
+    symbols = var_operand_def(index)
+    result = result_def(MemRefType)
+    alignment = opt_prop_def(IntegerAttr)
+    irdl_options = SEGMENTS
+    SYNTAX = "($sizes){[$symbols]}#attrs : @result"
+
+    def verify_(self) -> None:
+        shaped.check_sizes(self.result.type, self.sizes)
+
+
+@irdl_op_definition
+class AllocOp(Allocation):
+    name = "memref.alloc"
+
+
+@irdl_op_definition
+class AllocaOp(Allocation):
+    name = "memref.alloca"
+
+
+@irdl_op_definition
+class DeallocOp(Op):
+    name = "memref.dealloc"
+    base = operand_def()
+    SYNTAX = "$base#attrs : @base"
+
+
+@irdl_op_definition
+class LoadOp(Op):
+    name = "memref.load"
+    base = operand_def(MemRefType)
+    indices = var_operand_def()
+    result = result_def()
+    alignment = opt_prop_def(IntegerAttr)
+    nontemporal = opt_prop_def(IntegerAttr)
+    SYNTAX = "$base[$indices]#attrs : @base"
+
+    @classmethod
+    def complete(cls, parts: Parts) -> None:
+        parts.results["result"] = [element_of(parts.type("base"))]
+
+    def verify_(self) -> None:
+        require_indices(self.base, self.indices)
+        require_type("the result", self.result.type, element_of(self.base.type))
+
+
+@irdl_op_definition
+class StoreOp(Op):
+    name = "memref.store"
+    value = operand_def()
+    base = operand_def(MemRefType)
+    indices = var_operand_def()
+    alignment = opt_prop_def(IntegerAttr)
+    nontemporal = opt_prop_def(IntegerAttr)
+    SYNTAX = "$value, $base[$indices]#attrs : @base"
+
+    def verify_(self) -> None:
+        require_indices(self.base, self.indices)
+        require_type("the stored value", self.value.type, element_of(self.base.type))
+
+
+ATOMIC_KINDS = (
+    *("addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu"),
+    *("minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori"),
+)
+
+
+@irdl_op_definition
+class AtomicRmwOp(Op):
+    """Combines `value` into an element in one step, and gives what was there before."""
+
+    name = "memref.atomic_rmw"
+    value = operand_def()
+    base = operand_def(MemRefType)
+    indices = var_operand_def()
+    result = result_def()
+    kind = prop_def(IntegerAttr)
+    SYNTAX = " $value, $base[$indices]#attrs : (@value, @base) -> @result"
+
+    @property
+    def operation(self) -> str:
+        return ATOMIC_KINDS[self.kind.value.data]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        kind = ATOMIC_KINDS.index(parser.parse_keyword_in(ATOMIC_KINDS))
+        parts = syntax_of(cls, cls.SYNTAX).parse(parser)
+        parts.attributes["kind"] = IntegerAttr(kind, i64)
+        return cls.assemble(parts)
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " ", self.operation)
+        syntax_of(type(self), self.SYNTAX).print(self, printer, ["kind"])
+
+    def verify_(self) -> None:
+        require(0 <= self.kind.value.data < len(ATOMIC_KINDS), "unknown kind")
+        require_indices(self.base, self.indices)
+        require_type("the operand", self.value.type, element_of(self.base.type))
+        require_type("the result", self.result.type, self.value.type)
+        fits = self.operation == "assign" or self.operation.endswith("f") == is_float(
+            self.value.type
+        )
+        require(fits, f"{self.operation} does not work on this type")
+
+
+@irdl_op_definition
+class CopyOp(Op):
+    name = "memref.copy"
+    source = operand_def()
+    target = operand_def()
+    SYNTAX = "$source, $target#attrs : @source to @target"
+
+    def verify_(self) -> None:
+        a, b = self.source.type, self.target.type
+        require_type("the element type", element_of(b), element_of(a))
+        require(shapes_agree(shape_of(a), shape_of(b)), "the shapes must be the same")
+
+
+@irdl_op_definition
+class SubviewOp(shaped.SliceOp):
+    name = "memref.subview"
+
+    @property
+    def kept(self) -> list[int]:
+        """The dimensions of the source that the result keeps.
+
+        Where several unit dimensions could be the dropped one, the strides tell.
+        """
+        dims = self._match(with_strides=True)
+        return dims if dims is not None else self._match(with_strides=False) or []
+
+    def _match(self, with_strides: bool) -> list[int] | None:
+        steps = zip(layout_of(self.source.type)[0], ints(self.static_strides))
+        strides = [DYNAMIC if DYNAMIC in pair else pair[0] * pair[1] for pair in steps]
+        wanted = list(zip(shape_of(self.result.type), layout_of(self.result.type)[0]))
+        kept: list[int] = []
+        for dim, (size, stride) in enumerate(zip(ints(self.static_sizes), strides)):
+            next_size, next_stride = wanted[len(kept)] if len(kept) < len(wanted) else (None, None)
+            if size == next_size and (stride == next_stride or not with_strides):
+                kept.append(dim)
+            elif size != 1:
+                return None
+        return kept if len(kept) == len(wanted) else None
+
+    def verify_(self) -> None:
+        source, result = self.source.type, self.result.type
+        require(isinstance(source, MemRefType) and isinstance(result, MemRefType), "takes memrefs")
+        self.check_window(source, result)
+        require(memory_space(source) == memory_space(result), "the memory space must not change")
+        require(self._match(with_strides=True) is not None, "the result's strides are wrong")
+        strides, offset = layout_of(source)
+        for start, stride in zip(ints(self.static_offsets), strides):
+            if start:
+                offset = DYNAMIC if DYNAMIC in (offset, start, stride) else offset + start * stride
+        wanted = "?" if offset == DYNAMIC else offset
+        require(layout_of(result)[1] == offset, f"the result's offset must be {wanted}")
+
+
+@irdl_op_definition
+class ReinterpretCastOp(shaped.SliceOp):
+    """The offset counts from the start of the allocation, not from the source's own."""
+
+    name = "memref.reinterpret_cast"
+    SYNTAX = (
+        "$source to offset: $static_offsets|dynamic_offsets, sizes: $static_sizes|dynamic_sizes,"
+        " strides: $static_strides|dynamic_strides#attrs : @source to @result"
+    )
+
+    def verify_(self) -> None:
+        self.check_operands()
+        result = self.result.type
+        require(isinstance(result, MemRefType), "gives a memref")
+        require_type("the element type", element_of(result), element_of(self.source.type))
+        strides, offset = layout_of(result)
+        require(shapes_agree(ints(self.static_sizes), shape_of(result)), "the sizes are wrong")
+        require(shapes_agree(ints(self.static_strides), strides), "the strides are wrong")
+        require(shapes_agree(ints(self.static_offsets), [offset]), "the offset is wrong")
+
+
+@irdl_op_definition
+class CastOp(shaped.ShapeCastOp):
+    name = "memref.cast"
+
+
+@irdl_op_definition
+class DimOp(shaped.DimOp):
+    name = "memref.dim"
+
+
+@irdl_op_definition
+class CollapseShapeOp(shaped.CollapseOp):
+    name = "memref.collapse_shape"
+
+
+@irdl_op_definition
+class ExpandShapeOp(shaped.ExpandOp):
+    name = "memref.expand_shape"
+    source = operand_def()
+    dynamic_shape = var_operand_def()
+
+
+@irdl_op_definition
+class TransposeOp(PureOp):
+    name = "memref.transpose"
+    source = operand_def(MemRefType)
+    result = result_def(MemRefType)
+    permutation = prop_def(AffineMapAttr)
+    SYNTAX = "#attrs : @source to @result"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        source = parse_value(parser)
+        map = AffineParser(parser._parser_state).parse_affine_map()
+        parts = syntax_of(cls, cls.SYNTAX).parse(parser, Parts({"source": [source]}))
+        parts.attributes["permutation"] = AffineMapAttr(map)
+        return cls.assemble(parts)
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " ", self.source, f" {self.permutation.data}")
+        syntax_of(type(self), self.SYNTAX).print(self, printer, ["permutation"])
+
+    def verify_(self) -> None:
+        shape, order = shape_of(self.source.type), map_dims(self.permutation.data)
+        valid = len(order) == len(shape) and set(order) == set(range(len(shape)))
+        require(valid, "the map must be a permutation")
+        moved = tuple(shape[d or 0] for d in order)
+        require(shape_of(self.result.type) == moved, "the result's shape is wrong")
+
+
+@irdl_op_definition
+class ViewOp(PureOp):
+    """Bytes of a 1-D i8 buffer, from `byte_shift` on, as a row-major memref of another type."""
+
+    name = "memref.view"
+    source = operand_def(MemRefType)
+    byte_shift = operand_def(index)
+    sizes = var_operand_def(index)
+    result = result_def(MemRefType)
+    SYNTAX = "$source[$byte_shift][$sizes]#attrs : @source to @result"
+
+    def verify_(self) -> None:
+        source = self.source.type
+        require(element_of(source) == i8 and len(shape_of(source)) == 1, "takes a 1-D i8 memref")
+        shaped.check_sizes(self.result.type, self.sizes)
+
+
+@irdl_op_definition
+class AssumeAlignmentOp(PureOp):
+    name = "memref.assume_alignment"
+    source = operand_def(MemRefType)
+    result = result_def(MemRefType)
+    alignment = prop_def(IntegerAttr)
+    SYNTAX = "$source, $alignment:i32#attrs : @source"
+
+    @classmethod
+    def complete(cls, parts: Parts) -> None:
+        parts.results["result"] = [parts.type("source")]
+
+    def verify_(self) -> None:
+        bytes = self.alignment.value.data
+        require(bytes > 0 and bytes.bit_count() == 1, "the alignment must be a power of two")
+
+
+@irdl_op_definition
+class ExtractStridedMetadataOp(PureOp):
+    """Gives the allocation as a 0-d memref, the offset, the sizes and the strides."""
+
+    name = "memref.extract_strided_metadata"
+    source = operand_def(MemRefType)
+    outputs = var_result_def()
+    SYNTAX = "$source : @source -> @outputs#attrs"
+
+    def verify_(self) -> None:
+        count = 2 + 2 * len(shape_of(self.source.type))
+        require(len(self.outputs) == count, f"has {count} results")
+
+
+@irdl_op_definition
+class GlobalOp(Op):
+    """`initial_value` is dense data, a unit for `uninitialized`, or absent if defined elsewhere."""
+
+    name = "memref.global"
+    sym_name = prop_def(StringAttr)
+    sym_visibility = opt_prop_def(StringAttr)
+    type = prop_def(MemRefType)
+    initial_value = opt_prop_def()
+    constant = opt_prop_def(UnitAttr)
+    alignment = opt_prop_def(IntegerAttr)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        parts = Parts()
+        found = parts.attributes
+        if (visibility := parser.parse_optional_str_literal()) is not None:
+            found["sym_visibility"] = StringAttr(visibility)
+        if parser.parse_optional_keyword("constant"):
+            found["constant"] = UnitAttr()
+        found["sym_name"] = parser.parse_symbol_name()
+        parser.parse_punctuation(":")
+        found["type"] = type = parser.parse_type()
+        require(is_static(type), "needs a static shape")
+        if parser.parse_optional_punctuation("="):
+            if parser.parse_optional_keyword("uninitialized"):
+                found["initial_value"] = UnitAttr()
+            else:
+                parser.parse_keyword("dense")
+                data = TensorType(element_of(type), shape_of(type))
+                found["initial_value"] = parser.parse_dense_int_or_fp_elements_attr(data)  # type: ignore[arg-type]
+        found |= parser.parse_optional_attr_dict()
+        return cls.assemble(parts)
+
+    def print(self, printer: Printer) -> None:
+        if self.sym_visibility:
+            write(printer, " ", self.sym_visibility)
+        write(printer, " constant " if self.constant else " ", SymbolRefAttr(self.sym_name))
+        write(printer, " : ", self.type)
+        if isinstance(self.initial_value, UnitAttr):
+            write(printer, " = uninitialized")
+        elif self.initial_value is not None:
+            write(printer, " = ")
+            printer.print_dense(self.initial_value)  # type: ignore[attr-defined]
+        write_attributes(printer, self, [k for k in self.properties if k != "alignment"])
+
+
+@irdl_op_definition
+class GetGlobalOp(PureOp):
+    name = "memref.get_global"
+    result = result_def(MemRefType)
+    symbol = prop_def(SymbolRefAttr, prop_name="name")
+    SYNTAX = "$name : @result#attrs"
+
+
+OPS = [
+    *(AllocOp, AllocaOp, DeallocOp, LoadOp, StoreOp, AtomicRmwOp, CopyOp, SubviewOp, CastOp, DimOp),
+    *(ReinterpretCastOp, CollapseShapeOp, ExpandShapeOp, TransposeOp, ViewOp, AssumeAlignmentOp),
+    *(ExtractStridedMetadataOp, GlobalOp, GetGlobalOp),
+]

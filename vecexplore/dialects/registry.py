@@ -1,0 +1,43 @@
+"""Every op and attribute that we can read."""
+
+from xdsl.context import Context
+from xdsl.dialects import func, ub
+from xdsl.dialects.arith import Arith
+from xdsl.dialects.builtin import Builtin
+from xdsl.ir import Operation
+
+from vecexplore.dialects import (
+    affine,
+    arith,
+    gpu,
+    keywords,
+    linalg,
+    linalg_named,
+    memref,
+    scf,
+    tensor,
+    vector,
+    vector_math,
+    vector_memory,
+)
+
+_OURS = (
+    *(affine, arith, gpu, linalg, linalg_named, memref),
+    *(scf, tensor, vector, vector_math, vector_memory),
+)
+
+OPS: dict[str, type[Operation]] = {
+    op.name: op
+    for op in (*func.Func.operations, ub.PoisonOp, *(op for ours in _OURS for op in ours.OPS))
+}
+
+
+def new_context() -> Context:
+    """A context of our own, since xDSL's registry has room for only one dialect of a name."""
+    context = Context(allow_unregistered=True)
+    context.load_dialect(Builtin)
+    for op in OPS.values():
+        context.load_op(op)
+    for attribute in (*Arith.attributes, *ub.UB.attributes, *keywords.ALL, gpu.AsyncToken):
+        context.load_attr_or_type(attribute)
+    return context

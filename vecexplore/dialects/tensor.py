@@ -1,0 +1,225 @@
+"""The `tensor` dialect."""
+
+from typing import ClassVar, Self
+
+from xdsl.dialects.builtin import DenseArrayBase, TensorType, UnitAttr
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    result_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from vecexplore.dialects import shaped
+from vecexplore.dialects.attributes import Index, ints, join_mixed
+from vecexplore.dialects.base import (
+    SEGMENTS,
+    PureOp,
+    Terminator,
+    require,
+    require_indices,
+    require_mixed,
+    require_type,
+    require_types,
+    require_yield,
+)
+from vecexplore.dialects.syntax import Parts, syntax_of
+from vecexplore.dialects.types import DYNAMIC, element_of, index, shape_of, shapes_agree, size_of
+
+
+@irdl_op_definition
+class EmptyOp(PureOp):
+    name = "tensor.empty"
+    sizes = var_operand_def(index)
+    result = result_def(TensorType)
+    SYNTAX = "($sizes)#attrs : @result"
+
+    def verify_(self) -> None:
+        shaped.check_sizes(self.result.type, self.sizes)
+
+
+@irdl_op_definition
+class SplatOp(PureOp):
+    name = "tensor.splat"
+    value = operand_def()
+    sizes = var_operand_def(index)
+    result = result_def(TensorType)
+    SYNTAX = "$value{[$sizes]}#attrs : @result"
+
+    def verify_(self) -> None:
+        require_type("the operand", self.value.type, element_of(self.result.type))
+        shaped.check_sizes(self.result.type, self.sizes)
+
+
+@irdl_op_definition
+class FromElementsOp(PureOp):
+    name = "tensor.from_elements"
+    elements = var_operand_def()
+    result = result_def(TensorType)
+    SYNTAX = "$elements#attrs : @result"
+
+    def verify_(self) -> None:
+        type = self.result.type
+        require(len(self.elements) == size_of(type), "needs one operand for each element")
+        require_types("the operands", self.operand_types, [element_of(type)] * size_of(type))
+
+
+@irdl_op_definition
+class ExtractOp(PureOp):
+    name = "tensor.extract"
+    base = operand_def(TensorType)
+    indices = var_operand_def()
+    result = result_def()
+    SYNTAX = "$base[$indices]#attrs : @base"
+
+    @classmethod
+    def complete(cls, parts: Parts) -> None:
+        parts.results["result"] = [element_of(parts.type("base"))]
+
+    def verify_(self) -> None:
+        require_indices(self.base, self.indices)
+        require_type("the result", self.result.type, element_of(self.base.type))
+
+
+@irdl_op_definition
+class InsertOp(PureOp):
+    name = "tensor.insert"
+    value = operand_def()
+    base = operand_def(TensorType)
+    indices = var_operand_def()
+    result = result_def(TensorType)
+    SYNTAX = "$value into $base[$indices]#attrs : @base"
+
+    @classmethod
+    def complete(cls, parts: Parts) -> None:
+        parts.results["result"] = [parts.type("base")]
+
+    def verify_(self) -> None:
+        require_indices(self.base, self.indices)
+        require_type("the inserted value", self.value.type, element_of(self.base.type))
+        require_type("the result", self.result.type, self.base.type)
+
+
+@irdl_op_definition
+class ExtractSliceOp(shaped.SliceOp):
+    name = "tensor.extract_slice"
+
+    def verify_(self) -> None:
+        require(isinstance(self.source.type, TensorType), "takes a tensor")
+        self.check_window(self.source.type, self.result.type)
+
+
+class SliceInsertion(shaped.WindowOp):
+    source = operand_def(TensorType)
+    dest = operand_def(TensorType)
+    dynamic_offsets = var_operand_def()
+    dynamic_sizes = var_operand_def()
+    dynamic_strides = var_operand_def()
+    SYNTAX = f"$source into $dest{shaped.WINDOW}#attrs : @source into @dest"
+
+    def verify_(self) -> None:
+        self.check_window(self.dest.type, self.source.type)
+
+
+@irdl_op_definition
+class InsertSliceOp(SliceInsertion):
+    name = "tensor.insert_slice"
+    result = result_def(TensorType)
+
+    @classmethod
+    def complete(cls, parts: Parts) -> None:
+        parts.results["result"] = [parts.type("dest")]
+
+
+@irdl_op_definition
+class ParallelInsertSliceOp(SliceInsertion):
+    name = "tensor.parallel_insert_slice"
+
+
+@irdl_op_definition
+class CastOp(shaped.ShapeCastOp):
+    name = "tensor.cast"
+
+
+@irdl_op_definition
+class DimOp(shaped.DimOp):
+    name = "tensor.dim"
+
+
+@irdl_op_definition
+class CollapseShapeOp(shaped.CollapseOp):
+    name = "tensor.collapse_shape"
+
+
+@irdl_op_definition
+class ExpandShapeOp(shaped.ExpandOp):
+    name = "tensor.expand_shape"
+    source = operand_def()
+    dynamic_shape = var_operand_def()
+
+
+@irdl_op_definition
+class YieldOp(Terminator):
+    name = "tensor.yield"
+    value = operand_def()
+    SYNTAX = "$value#attrs : @value"
+
+
+@irdl_op_definition
+class PadOp(PureOp):
+    """The body gives the padding at each position of the result."""
+
+    name = "tensor.pad"
+    source = operand_def(TensorType)
+    dynamic_low = var_operand_def()
+    dynamic_high = var_operand_def()
+    result = result_def(TensorType)
+    static_low = prop_def(DenseArrayBase)
+    static_high = prop_def(DenseArrayBase)
+    nofold = opt_prop_def(UnitAttr)
+    body = region_def("single_block")
+    irdl_options = SEGMENTS
+    SYNTAX = (
+        " $source{ nofold$nofold:flag} low$static_low|dynamic_low high$static_high|dynamic_high "
+    )
+    TAIL: ClassVar[str] = " : @source to @result"
+
+    @property
+    def low(self) -> list[Index]:
+        return join_mixed(self.static_low, self.dynamic_low)
+
+    @property
+    def high(self) -> list[Index]:
+        return join_mixed(self.static_high, self.dynamic_high)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        parts = syntax_of(cls, cls.SYNTAX).parse(parser)
+        parts.regions = [parser.parse_region()]
+        return cls.assemble(syntax_of(cls, cls.TAIL).parse(parser, parts))
+
+    def print(self, printer: Printer) -> None:
+        syntax_of(type(self), self.SYNTAX).print(self, printer, ())
+        printer.print_region(self.body)
+        syntax_of(type(self), self.TAIL).print(self, printer, ())
+
+    def verify_(self) -> None:
+        require_mixed(self.static_low, self.dynamic_low)
+        require_mixed(self.static_high, self.dynamic_high)
+        parts = [shape_of(self.source.type), ints(self.static_low), ints(self.static_high)]
+        require(len({len(part) for part in parts}) == 1, "needs a low and a high per dimension")
+        padded = [DYNAMIC if DYNAMIC in sizes else sum(sizes) for sizes in zip(*parts)]
+        require(shapes_agree(padded, shape_of(self.result.type)), "the result's shape is wrong")
+        require_types("the body's arguments", self.body.block.arg_types, [index] * len(padded))
+        require_yield(self.body.block, YieldOp.name, [element_of(self.result.type)])
+
+
+OPS = [
+    *(EmptyOp, SplatOp, FromElementsOp, ExtractOp, InsertOp, ExtractSliceOp, InsertSliceOp, CastOp),
+    *(ParallelInsertSliceOp, DimOp, CollapseShapeOp, ExpandShapeOp, YieldOp, PadOp),
+]

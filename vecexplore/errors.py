@@ -1,0 +1,83 @@
+"""Every error that vecexplore raises on purpose."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from xdsl.ir import Operation
+
+
+class Place(NamedTuple):
+    """A position in the user's text. Lines and columns count from 1."""
+
+    file: str
+    line: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+class Error(Exception):
+    """The base of our errors: a message, and the place in the input that it is about."""
+
+    def __init__(self, message: str, place: Place | None = None, excerpt: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.place = place
+        self.excerpt = excerpt
+        self.file, self.line, self.column = place or (None, None, None)
+
+    def __str__(self) -> str:
+        head = f"{self.place}: {self.message}" if self.place else self.message
+        return f"{head}\n{self.excerpt}" if self.excerpt else head
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback through our own code."""
+        return [f"{type(self).__name__}: {self}"]
+
+
+class InputError(Error):
+    """Something is wrong with what the user gave: IR, a pipeline, an option or an argument."""
+
+
+class KernelFault(Error):
+    """The kernel did something illegal.
+
+    `kind` is one of out-of-bounds, misaligned, race, uninitialised, divergent-barrier,
+    division-by-zero, crash and timeout. `op` is the op at fault, where that is known.
+    """
+
+    def __init__(
+        self, kind: str, message: str, place: Place | None = None, op: "Operation | None" = None
+    ) -> None:
+        super().__init__(message, place)
+        self.kind = kind
+        self.op = op
+
+
+class Unsupported(Error):
+    """Valid IR that cannot be run here: an op with no meaning, or work past a limit."""
+
+
+class BackendError(Error):
+    """A back end is missing on this machine, or its compiler or driver refused."""
+
+
+class Cancelled(Error):
+    """The user stopped the work."""
+
+
+def near_miss(word: str, known: Iterable[str]) -> str:
+    """A sentence naming the likeliest intended word, to end a message with, or nothing."""
+    close = get_close_matches(word, list(known), n=1)
+    return f" Did you mean '{close[0]}'?" if close else ""
+
+
+def excerpt(text: str, place: Place) -> str:
+    """The line of `text` at `place`, with a caret under the column."""
+    lines = text.split("\n")
+    line = lines[min(place.line, len(lines)) - 1].rstrip("\r").replace("\t", " ")
+    start = max(0, place.column - 80)
+    return f"  {line[start : start + 140]}\n  {' ' * (place.column - 1 - start)}^"

@@ -1,0 +1,100 @@
+"""Constants as NumPy data, and the NumPy type that stands for each scalar type."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from xdsl.dialects.arith import ConstantOp
+from xdsl.dialects.builtin import (
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    FloatAttr,
+    IntegerAttr,
+    ShapedType,
+    bf16,
+    f16,
+    f32,
+    f64,
+)
+from xdsl.ir import Attribute, SSAValue
+
+from vecexplore.dialects.attributes import Index
+from vecexplore.dialects.types import (
+    bit_width,
+    byte_width,
+    is_float,
+    is_integer,
+    scalar_of,
+    shape_of,
+)
+from vecexplore.errors import Unsupported
+
+_FLOATS: dict[Attribute, Any] = {
+    f16: np.float16,
+    bf16: ml_dtypes.bfloat16,
+    f32: np.float32,
+    f64: np.float64,
+}
+
+
+def numpy_dtype(type: Attribute) -> np.dtype:
+    """How a scalar of `type` is held, in arrays and in a kernel's memory.
+
+    i1 is a bool. Any other integer is sign-extended to 8, 16, 32 or 64 bits.
+    """
+    scalar = scalar_of(type)
+    if is_integer(scalar) and bit_width(scalar) <= 64:
+        return np.dtype(np.bool_ if bit_width(scalar) == 1 else f"i{byte_width(scalar)}")
+    if scalar not in _FLOATS:
+        raise Unsupported(f"values of type {scalar} cannot be run")
+    return np.dtype(_FLOATS[scalar])
+
+
+def to_array(attribute: Attribute) -> np.ndarray:
+    """A number or dense attribute as an array that must not be written to."""
+    if isinstance(attribute, DenseIntOrFPElementsAttr):
+        dtype = numpy_dtype(attribute.type)
+        flat = np.frombuffer(attribute.data.data, np.int8 if dtype == np.bool_ else dtype)
+        return flat.astype(dtype, copy=False).reshape(shape_of(attribute.type))
+    if isinstance(attribute, IntegerAttr | FloatAttr):
+        return np.array(attribute.value.data).astype(numpy_dtype(attribute.type))
+    raise Unsupported(f"the constant {attribute} cannot be run")
+
+
+def to_attribute(data: Any, type: Attribute) -> Attribute:
+    """The attribute of `type` that holds `data`: a number, or an array that broadcasts to it."""
+    if not isinstance(type, ShapedType):
+        if is_float(type):
+            return FloatAttr(float(data), type)  # type: ignore[call-overload]
+        return IntegerAttr(int(data), type, truncate_bits=True)  # type: ignore[call-overload]
+    array = np.broadcast_to(np.asarray(data).astype(numpy_dtype(type)), shape_of(type))
+    if array.dtype == np.bool_:
+        array = -array.astype(np.int8)  # xDSL stores true as -1
+    return DenseIntOrFPElementsAttr(type, BytesAttr(array.tobytes()))  # type: ignore[arg-type]
+
+
+def constant_of(value: SSAValue) -> np.ndarray | None:
+    """The data of a value that `arith.constant` defines."""
+    op = value.owner
+    return to_array(op.value) if isinstance(op, ConstantOp) else None
+
+
+def constant_int(value: Index) -> int | None:
+    """The number, if `value` is one or is a scalar integer constant."""
+    if isinstance(value, int):
+        return value
+    op = value.owner
+    if isinstance(op, ConstantOp) and isinstance(op.value, IntegerAttr):
+        return op.value.value.data
+    return None
+
+
+def splat_of(value: SSAValue) -> Any | None:
+    """The one number that fills a constant scalar or vector, as a NumPy scalar."""
+    data = constant_of(value)
+    return data.flat[0] if data is not None and is_splat(data) else None
+
+
+def is_splat(data: np.ndarray) -> bool:
+    """Compares bits, so that 0.0 and -0.0 differ and a NaN equals itself."""
+    return data.size > 0 and data.tobytes() == data.flat[0].tobytes() * data.size

@@ -1,0 +1,49 @@
+"""Checks a whole module: each op's own rules, and that values are defined before their uses."""
+
+from xdsl.dialects.builtin import UnregisteredOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import IsolatedFromAbove
+from xdsl.utils.exceptions import VerifyException
+
+from vecexplore.dialects.memref import GetGlobalOp
+from vecexplore.errors import InputError
+from vecexplore.ir.locations import op_name, place_of
+from vecexplore.ir.symbols import find_global
+
+
+def verify(root: Operation) -> None:
+    """Raise an `InputError` at the first op that breaks a rule."""
+    _verify(root, set())
+
+
+def _verify(op: Operation, visible: set[SSAValue]) -> None:
+    for position, operand in enumerate(op.operands):
+        if operand not in visible:
+            raise _invalid(op, f"operand {position} is not defined before this use")
+    if op.regions and not isinstance(op, UnregisteredOp) and op.has_trait(IsolatedFromAbove):
+        visible = set()
+    for region in op.regions:
+        defined: list[SSAValue] = []
+        for block in region.blocks:
+            defined += block.args
+            visible.update(block.args)
+            for inner in block.ops:
+                _verify(inner, visible)
+                defined += inner.results
+                visible.update(inner.results)
+        visible.difference_update(defined)
+    try:
+        op.verify(verify_nested_ops=False)
+    except VerifyException as error:
+        raise _invalid(op, str(error).strip().split("\n\n")[0]) from None
+    except (AttributeError, AssertionError, IndexError, TypeError, ValueError) as error:
+        # Generic form can put any attribute where a verifier expects a list or a map.
+        raise _invalid(op, f"an attribute or operand is of the wrong kind ({error})") from None
+    if isinstance(op, GetGlobalOp):
+        found = find_global(op)
+        if found is None or found.type != op.result.type:
+            raise _invalid(op, f"there is no memref.global {op.symbol} of this type")
+
+
+def _invalid(op: Operation, problem: str) -> InputError:
+    return InputError(f"{op_name(op)}: {problem}", place_of(op))

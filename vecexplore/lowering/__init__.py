@@ -1,0 +1,1 @@
+"""Any stage to the core ops that the back ends compile. It never optimizes."""

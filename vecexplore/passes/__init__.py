@@ -1,0 +1,1 @@
+"""One visible pass a file, in folders by subject. `registry` lists them."""

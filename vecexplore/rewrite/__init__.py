@@ -1,0 +1,1 @@
+"""The pattern driver, which records each rewrite and each reason for declining."""

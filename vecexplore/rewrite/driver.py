@@ -1,0 +1,211 @@
+"""Applies patterns until none matches, and keeps the record."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from vecexplore.errors import Error, Place
+from vecexplore.ir.builder import Builder, OpT
+from vecexplore.ir.effects import Aliases, is_dead
+from vecexplore.ir.locations import place_of
+from vecexplore.ir.printer import listing, op_text
+from vecexplore.rewrite.patterns import Declined, Pattern
+
+MAX_REWRITES = 200_000
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """One application of one pattern."""
+
+    pattern: str
+    doc: str
+    place: Place | None
+    replaced: str = ""
+    """The op that the pattern matched, as text."""
+    replacement: str = ""
+    """The ops that it made or changed."""
+
+    def __repr__(self) -> str:
+        lines = [f"- {line}" for line in self.replaced.splitlines()]
+        lines += [f"+ {line}" for line in self.replacement.splitlines()]
+        return "\n".join([self.pattern, *lines])
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a pattern left an op alone."""
+
+    op: Operation
+    pattern: str
+    reason: str
+    at: Operation | None
+
+
+class Rewriter(Builder):
+    """What a pattern changes the IR through. It starts out inserting before the matched op.
+
+    Ops that a rewrite leaves unused are erased with it. Printing is slow, so rewrites carry text
+    only with `describe`; passes are deterministic, and can be run again to get it.
+    """
+
+    def __init__(self, module: ModuleOp, describe: bool = False) -> None:
+        super().__init__()
+        self.module = module
+        self.rewrites: list[Rewrite] = []
+        self._refusals: dict[Operation, Refusal] = {}
+        self._names = listing(module).names if describe else None
+        self._root: Operation = module
+        self._replaced: str | None = None
+        self._inserted: list[Operation] = []
+        self._touched: list[Operation] = []
+        self._released: list[SSAValue] = []
+        self._committed = False
+        self.share_constants(module)
+
+    @cached_property
+    def aliases(self) -> Aliases:
+        return Aliases(self.module)
+
+    @property
+    def refusals(self) -> list[Refusal]:
+        """Those about ops that are still there, in program order."""
+        found = self._refusals
+        return [found[op] for op in self.module.walk() if op in found] if found else []
+
+    # What patterns call
+
+    def insert(self, op: OpT) -> OpT:
+        self._inserted.append(op)
+        return super().insert(op)
+
+    def replace(self, op: Operation, *values: SSAValue) -> None:
+        """Make the users of `op`'s results use `values`, and erase it."""
+        for result, value in zip(op.results, values, strict=True):
+            self.replace_uses(result, value)
+        self.erase(op)
+
+    def replace_uses(self, old: SSAValue, new: SSAValue) -> None:
+        self._commit()
+        self._touched += (use.operation for use in old.uses)
+        self._released.append(old)
+        hint = new.name_hint
+        old.replace_all_uses_with(new)
+        if isinstance(new.owner, Block) or new.owner not in reversed(self._inserted):
+            new.name_hint = hint  # a value that was there before keeps its name
+
+    def set_operand(self, op: Operation, position: int, value: SSAValue) -> None:
+        self.update(op)
+        self._released.append(op.operands[position])
+        op.operands[position] = value
+
+    def update(self, op: Operation) -> None:
+        """Call this before changing `op` in place."""
+        self._commit()
+        self._touched.append(op)
+
+    def move(self, op: Operation) -> None:
+        """Move `op` to where new ops go."""
+        self.update(op)
+        location = op.location
+        op.detach()
+        Builder.insert(self, op).location = location
+
+    def inline(self, block: Block, arguments: Sequence[SSAValue]) -> list[SSAValue]:
+        """Move a block's ops here, and give the operands of its terminator, which stays behind."""
+        for old, new in zip(block.args, arguments, strict=True):
+            self.replace_uses(old, new)
+        *body, terminator = block.ops
+        for op in body:
+            self.move(op)
+        return list(terminator.operands)
+
+    def erase(self, op: Operation) -> None:
+        self._commit()
+        if self.before is op:
+            self.before = op.next_op
+        self._discard(op)
+
+    def _discard(self, op: Operation) -> None:
+        self._released += (operand for inner in op.walk() for operand in inner.operands)
+        op.detach()
+        op.erase()
+
+    def _commit(self) -> None:
+        """The pattern is about to change what was there, and can no longer decline."""
+        if not self._committed and self._names is not None:
+            self._replaced = op_text(self._root, self._names)
+        self._committed = True
+
+    # What passes call
+
+    def apply(self, patterns: Sequence[Pattern]) -> None:
+        """Try `patterns`, in order, on every op from the top down, until nothing changes."""
+        by_class: dict[type, list[Pattern]] = {}
+        before = -1
+        while before != len(self.rewrites):
+            before = len(self.rewrites)
+            waiting = deque(self.module.walk())
+            queued = set(waiting)
+            while waiting:
+                op = waiting.popleft()
+                queued.discard(op)
+                if op.parent is None:
+                    continue
+                if (kind := type(op)) not in by_class:
+                    by_class[kind] = [p for p in patterns if issubclass(kind, p.root)]
+                if any(self.attempt(pattern, op) for pattern in by_class[kind]):
+                    again = dict.fromkeys(self._inserted + self._touched)
+                    fresh = [op for op in again if op not in queued]
+                    waiting.extendleft(reversed(fresh))
+                    queued.update(fresh)
+
+    def attempt(self, pattern: Pattern, op: Operation) -> bool:
+        """Try one pattern on one op. True if it rewrote something."""
+        self._root, self._committed, self._replaced = op, False, None
+        self._inserted, self._touched, self._released = [], [], []
+        self.move_before(op)
+        try:
+            pattern.function(op, self, *pattern.extra)
+        except Declined as declined:
+            if self._committed:
+                raise Error(
+                    f"{pattern.name} declined after changing the IR", place_of(op)
+                ) from None
+            self._refusals[op] = Refusal(op, pattern.name, declined.reason, declined.at)
+        if not self._committed:
+            for new in reversed(self._inserted):
+                if new.parent is not None:
+                    new.detach()
+                    new.erase(safe_erase=False)
+            return False
+        self._refusals.pop(op, None)
+        self._sweep()
+        self._record(pattern, op)
+        return True
+
+    def _sweep(self) -> None:
+        self._released += (result for op in self._inserted for result in op.results)
+        while self._released:
+            owner = self._released.pop().owner
+            if isinstance(owner, Operation) and owner.parent is not None and is_dead(owner):
+                self._discard(owner)
+
+    def _record(self, pattern: Pattern, op: Operation) -> None:
+        if len(self.rewrites) >= MAX_REWRITES:
+            problem = f"{pattern.name} is still rewriting after {MAX_REWRITES:,} rewrites"
+            raise Error(problem, place_of(op))
+        made = ""
+        if self._names is not None:
+            alive = dict.fromkeys(
+                o for o in self._inserted or self._touched if o.parent is not None
+            )
+            outermost = (o for o in alive if o.parent_op() not in alive)
+            made = "\n".join(op_text(o, self._names) for o in outermost)
+        self.rewrites.append(
+            Rewrite(pattern.name, pattern.doc, place_of(op), self._replaced or "", made)
+        )

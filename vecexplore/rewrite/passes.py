@@ -1,0 +1,56 @@
+"""A pass: a frozen dataclass of options over a list of patterns."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar
+
+from vecexplore.errors import InputError, near_miss
+from vecexplore.rewrite.driver import Rewriter
+from vecexplore.rewrite.patterns import Pattern
+
+
+def option(default: Any, help: str, choices: Sequence[str] = (), least: int = 0) -> Any:
+    """A field of a pass: a bool, an int, a str or a tuple of ints. Numbers start at `least`."""
+    return field(default=default, metadata={"help": help, "choices": choices, "least": least})
+
+
+@dataclass(frozen=True)
+class Pass:
+    """The docstring's first paragraph is what the explorer says about the pass."""
+
+    NAME: ClassVar[str]
+
+    def patterns(self) -> Sequence[Pattern]:
+        raise NotImplementedError
+
+    def run(self, rewriter: Rewriter) -> None:
+        """A pass that works in phases overrides this."""
+        rewriter.apply(self.patterns())
+
+    @classmethod
+    def summary(cls) -> str:
+        return " ".join((inspect.getdoc(cls) or "").split("\n\n")[0].split())
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            value, name = getattr(self, each.name), each.name.replace("_", "-")
+            choices, least = each.metadata.get("choices"), each.metadata.get("least", 0)
+            if choices and value not in choices:
+                raise InputError(
+                    f"{self.NAME}: {name} is one of {', '.join(choices)}, not '{value}'."
+                    + near_miss(str(value), choices)
+                )
+            numbers = value if isinstance(value, tuple) else [value]
+            if value != each.default and any(type(n) is int and n < least for n in numbers):
+                raise InputError(f"{self.NAME}: {name} must be at least {least}, not {value}")
+
+    def __str__(self) -> str:
+        """The pass as it is written in a pipeline."""
+        options = []
+        for each in fields(self):
+            value, name = getattr(self, each.name), each.name.replace("_", "-")
+            if value != each.default:
+                text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value).lower()
+                options.append(name if value is True else f"{name}={text}")
+        return f"{self.NAME}{{{' '.join(options)}}}" if options else self.NAME
