@@ -1,0 +1,257 @@
+"""Launches, and what a thread can ask and do with its neighbours."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from math import prod
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import MemRefType, VectorType
+from xdsl.ir import Operation, SSAValue
+
+from vecexplore.dialects.gpu import WARP_SIZE
+from vecexplore.dialects.types import is_static, size_of
+from vecexplore.errors import KernelFault, Unsupported
+from vecexplore.ir.locations import place_of
+from vecexplore.ir.symbols import find_symbol
+from vecexplore.reference.buffers import own_memory, shared_memory
+from vecexplore.reference.machine import Action, Frame, fault, meaning, uniform
+from vecexplore.reference.numbers import Array
+from vecexplore.reference.races import BLOCK_BITS, DETECTORS, THREAD_BITS, Detector
+from vecexplore.reference.threads import Dim3, Launch, Threads, axis_of
+from vecexplore.reference.values import ZERO, Allocation, Value, View, number, spread, tainted
+from vecexplore.reference.views import sizes_of
+
+BATCH_THREADS = 1 << 14
+BATCH_ELEMENTS = 1 << 22
+"""Blocks run in batches: large enough to hide Python, and small enough to stay near the cache."""
+
+_READERS = {
+    *("memref.load", "memref.dim", "affine.load", "affine.vector_load", "vector.load"),
+    *("vector.maskedload", "vector.expandload", "vector.gather", "vector.transfer_read"),
+}
+
+
+def batch_size(op: Operation) -> int:
+    """How many threads may run the body of `op` at once."""
+    sizes = (
+        size_of(result.type)
+        for inner in op.walk()
+        for result in inner.results
+        if isinstance(result.type, VectorType) or inner.name == "memref.alloca"
+        if is_static(result.type)
+    )
+    return max(1, min(BATCH_THREADS, BATCH_ELEMENTS // max(1, max(sizes, default=1))))
+
+
+def _only_read(value: SSAValue, kernel: Operation) -> bool:
+    for use in value.uses:
+        user = use.operation
+        if user is kernel or not kernel.is_ancestor(user) or user.name in _READERS:
+            continue
+        if use.index < getattr(user, "input_count", 0):
+            continue
+        views = user.name.startswith("memref.") and user.name != "memref.atomic_rmw"
+        if not (views and user.results and all(_only_read(r, kernel) for r in user.results)):
+            return False
+    return True
+
+
+def inputs_of(kernel: Operation) -> dict[SSAValue, bool]:
+    """The memrefs that a kernel takes from outside, and whether it only reads each."""
+    used = {v for op in kernel.walk() for v in op.operands if hasattr(v.type, "memory_space")}
+    outside = [value for value in used if not kernel.is_ancestor(value.owner)]
+    parameters = [p for p in getattr(kernel, "parameters", ()) if p in used]
+    return {value: _only_read(value, kernel) for value in outside + parameters}
+
+
+def never_written(frame: Frame, inputs: dict[SSAValue, bool]) -> set[Allocation]:
+    """The allocations that need no shadow. A kernel can reach a global by name, too."""
+    found = [(frame[id(value)], only_read) for value, only_read in inputs.items()]
+    written = {view.allocation for view, only_read in found if not only_read}
+    written |= {view.allocation for view in frame.machine.globals.values()}
+    return {view.allocation for view, _ in found} - written
+
+
+@contextmanager
+def running(frame: Frame, launch: Launch) -> Iterator[None]:
+    if prod(launch.grid) >= 1 << BLOCK_BITS or launch.size >= 1 << THREAD_BITS:
+        sizes = f"{prod(launch.grid):,} blocks of {launch.size:,} threads"
+        raise Unsupported(f"{sizes} are too many for the interpreter", place_of(launch.op))
+    if frame.machine.races and (not launch.on_gpu or prod(launch.grid) * launch.size > 1):
+        DETECTORS[launch] = Detector()
+    yield
+    DETECTORS.pop(launch, None)
+    frame.machine.output += [text for _, text in sorted(launch.output, key=lambda item: item[0])]
+
+
+def _batches(frame: Frame, launch: Launch, threads: int) -> Iterator[range]:
+    blocks, chosen = prod(launch.grid), frame.machine.only_block
+    if chosen is not None:
+        # A function's launches may have different grids, so a small one shows its last block.
+        x, y, z = (min(at, size - 1) for at, size in zip(chosen, launch.grid))
+        first = x + launch.grid[0] * (y + launch.grid[1] * z)
+        yield range(first, first + 1)
+        return
+    step = max(1, threads // launch.size)
+    for first in range(0, blocks, step):
+        yield range(first, min(blocks, first + step))
+
+
+def _ids(threads: Threads, what: str, axis: int) -> Array:
+    launch = threads.launch
+    assert launch is not None
+    if what == "thread_id":
+        return axis_of(threads.thread, launch.block, axis)
+    if what == "block_id":
+        return axis_of(
+            threads.block[:1] if len(launch.batch) == 1 else threads.block, launch.grid, axis
+        )
+    if what == "global_id":
+        return _ids(threads, "block_id", axis) * launch.block[axis] + _ids(
+            threads, "thread_id", axis
+        )
+    return number((launch.grid if what == "grid_dim" else launch.block)[axis])
+
+
+def _buffers(frame: Frame, kernel: Any) -> list[View]:
+    if not all(isinstance(b.type, MemRefType) and is_static(b.type) for b in kernel.buffers):
+        raise Unsupported("a kernel's own buffers need static shapes", place_of(kernel))
+    shared = [shared_memory(frame, b, b, sizes_of(b.type, ())) for b in kernel.shared_buffers]
+    own = [own_memory(frame, b, sizes_of(b.type, ()), "private") for b in kernel.private_buffers]
+    return shared + own
+
+
+@meaning("gpu.launch", "gpu.launch_func")
+def _launch(op: Any) -> Action:
+    outlined = op.name == "gpu.launch_func"
+    kernel: Any = find_symbol(op, op.kernel) if outlined else op
+    inputs, threads_at_once = inputs_of(kernel), batch_size(kernel)
+
+    def dims(frame: Frame, sizes: Sequence[SSAValue]) -> Dim3:
+        x, y, z = (uniform(frame[id(size)]) for size in sizes)
+        if min(x, y, z) < 0:
+            raise fault("out-of-bounds", op, f"{op.name} is given a negative size: {(x, y, z)}.")
+        return x, y, z
+
+    def run_batch(frame: Frame, launch: Launch, arguments: list[Value]) -> None:
+        block = np.repeat(np.array(launch.batch), launch.size)
+        thread = np.tile(np.arange(launch.size), len(launch.batch))
+        lane = None if frame.threads.lane is None else thread
+        threads = Threads(launch, block, thread, lane, launch.size, innermost=True)
+        inside = frame.narrow(np.zeros(len(block), np.int64), threads)
+        if not outlined:
+            kinds = ("block_id", "thread_id", "grid_dim", "block_dim")
+            arguments = [_ids(threads, what, axis) for what in kinds for axis in range(3)]
+        inside.run(kernel.body.blocks[0], arguments + _buffers(inside, kernel))
+
+    def run(frame: Frame, *_: Value) -> list[Value]:
+        if frame.threads.launch is not None:
+            raise Unsupported("a launch inside a kernel or a parallel loop", place_of(op))
+        launch = Launch(op, dims(frame, op.grid), dims(frame, op.block), on_gpu=True)
+        arguments = [frame[id(value)] for value in op.arguments] if outlined else []
+        if outlined:
+            frame.update(zip(map(id, kernel.parameters), arguments))
+        if prod(launch.grid) * launch.size:
+            launch.read_only = never_written(frame, inputs)
+            with running(frame, launch):
+                for batch in _batches(frame, launch, threads_at_once):
+                    launch.begin(batch)
+                    run_batch(frame, launch, arguments)
+        return [ZERO]
+
+    return run
+
+
+def _on_gpu(frame: Frame) -> Threads:
+    """Code outside a launch is thread 0 of a block of one."""
+    launch = frame.threads.launch
+    if launch is not None and launch.on_gpu:
+        return frame.threads
+    zeros = np.zeros(frame.count, np.int64)
+    return Threads(Launch(None, (1, 1, 1), (1, 1, 1), on_gpu=True), zeros, zeros)  # type: ignore[arg-type]
+
+
+@meaning("gpu.thread_id", "gpu.block_id", "gpu.block_dim", "gpu.grid_dim", "gpu.global_id")
+def _axis_id(op: Any) -> Action:
+    what, axis = op.name.removeprefix("gpu."), op.axis
+    return lambda frame: _ids(_on_gpu(frame), what, axis)
+
+
+@meaning("gpu.lane_id", "gpu.subgroup_id", "gpu.num_subgroups", "gpu.subgroup_size")
+def _warp_id(op: Any) -> Action:
+    answers = {
+        "gpu.lane_id": lambda threads: threads.thread % WARP_SIZE,
+        "gpu.subgroup_id": lambda threads: threads.thread // WARP_SIZE,
+        "gpu.num_subgroups": lambda threads: number(-(-threads.launch.size // WARP_SIZE)),
+        "gpu.subgroup_size": lambda threads: number(WARP_SIZE),
+    }
+    return lambda frame: answers[op.name](_on_gpu(frame))
+
+
+def _rows_by_id(threads: Threads, launch: Launch) -> Array:
+    """For each thread of each running block, its row, or -1 if it is somewhere else."""
+    rows = np.full((len(launch.batch), launch.size), -1)
+    rows[threads.block - launch.batch.start, threads.thread] = np.arange(len(threads.block))
+    return rows
+
+
+@meaning("gpu.barrier")
+def _barrier(op: Any) -> Action:
+    def run(frame: Frame) -> None:
+        threads, launch = frame.threads, frame.threads.launch
+        if launch is None:
+            return
+        if launch.on_gpu and frame.count != len(launch.batch) * launch.size:
+            here = _rows_by_id(threads, launch) >= 0
+            for block in np.flatnonzero(here.any(axis=1) & ~here.all(axis=1)):
+                absent = launch.describe(launch.batch[block], int(here[block].argmin()))
+                raise fault(
+                    "divergent-barrier",
+                    op,
+                    f"only {here[block].sum()} of a block's {launch.size} threads reach this"
+                    f" gpu.barrier; {absent} does not. Move the barrier out of the divergent if"
+                    " or loop, or make the condition the same for the whole block.",
+                )
+        launch.order_blocks(threads)
+
+    return run
+
+
+_SOURCE_LANE = {"xor": np.bitwise_xor, "down": np.add, "up": np.subtract, "idx": lambda _, n: n}
+
+
+@meaning("gpu.shuffle")
+def _shuffle(op: Any) -> Action:
+    source_lane = _SOURCE_LANE[op.mode.data]
+
+    def missing(threads: Threads, row: int, lane: int, kind: str, why: str) -> KernelFault:
+        return fault(kind, op, f"gpu.shuffle{threads.describe(row)} reads lane {lane}, {why}.")
+
+    def run(frame: Frame, value: Array, offset: Array, width: Array) -> list[Value]:
+        threads = _on_gpu(frame)
+        launch = threads.launch
+        assert launch is not None
+        lane = threads.thread % max(WARP_SIZE, int(width.max()))
+        wanted = spread(source_lane(lane, offset.astype(np.int64)), frame.count)
+        valid = (wanted >= 0) & (wanted < width)
+        source = np.where(valid, threads.thread - lane + wanted, threads.thread)
+        beyond = source >= launch.size
+        source = np.where(beyond, threads.thread, source)
+        rows = _rows_by_id(threads, launch)[threads.block - launch.batch.start, source]
+        if rows.min() < 0:
+            row = int(rows.argmin())
+            why = "which does not reach it. Move the shuffle out of the divergent if or loop"
+            raise missing(threads, row, wanted[row], "divergent-barrier", why)
+        launch.order_warps(threads)
+        result = spread(value, frame.count)[rows]
+        if beyond.any() and frame.machine.only_block is None:
+            row, why = int(beyond.argmax()), f"but the block has only {launch.size} threads"
+            frame.machine.irregular = True
+            bad = beyond.reshape(-1, *[1] * (result.ndim - 1))
+            result = tainted(
+                result, bad, lambda: missing(threads, row, wanted[row], "uninitialised", why)
+            )
+        return [result, valid]
+
+    return run

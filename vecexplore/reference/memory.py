@@ -1,0 +1,386 @@
+"""Allocating, loading and storing. Every access passes through here to be checked."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.dialects.builtin import StridedLayoutAttr
+from xdsl.ir import Operation, SSAValue
+
+from vecexplore.dialects.types import element_of, shape_of
+from vecexplore.errors import KernelFault, Unsupported
+from vecexplore.ir.locations import place_of
+from vecexplore.ir.values import numpy_dtype
+from vecexplore.reference.machine import Frame, fault
+from vecexplore.reference.races import DETECTORS
+from vecexplore.reference.values import (
+    ZERO,
+    Allocation,
+    Buffer,
+    Tainted,
+    Value,
+    View,
+    number,
+    padded,
+    row_major,
+    spread,
+    tainted,
+)
+
+MAX_BYTES = 1 << 31
+
+
+def _layout(value: SSAValue, sizes: Sequence[int]) -> tuple[tuple[int, ...], int]:
+    """The strides and offset that the type asks for. A dynamic stride packs tightly."""
+    layout = getattr(value.type, "layout", None)
+    if not isinstance(layout, StridedLayoutAttr):
+        return row_major(sizes), 0
+    inner = shape_of(element_of(value.type))
+    strides, packed = list(row_major(inner)), prod(inner)
+    for size, stated in reversed(list(zip(sizes, layout.get_strides()))):
+        strides.insert(0, packed if stated is None else stated * prod(inner))
+        packed = abs(strides[0]) * size
+    return tuple(strides), (layout.get_offset() or 0) * prod(inner)
+
+
+def extent(sizes: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:
+    """How far before and after its first element a view reaches."""
+    reach = [(size - 1) * stride for size, stride in zip(sizes, strides)]
+    return sum(n for n in reach if n < 0), sum(n for n in reach if n > 0)
+
+
+def allocate(value: SSAValue, sizes: Sequence[int], space: str, copies: int = 1) -> View:
+    """Zeroed memory for `value`, with a row for each copy."""
+    op = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
+    if min(sizes, default=0) < 0:
+        assert op is not None
+        raise fault("out-of-bounds", op, f"{op.name} is given a negative size: {list(sizes)}")
+    dtype, (strides, offset) = numpy_dtype(value.type), _layout(value, sizes)
+    before, after = extent(sizes, strides)
+    length = offset + after + 1 if all(sizes) else 0
+    if length * copies * dtype.itemsize > MAX_BYTES:
+        raise Unsupported(f"the interpreter cannot hold {copies} × {list(sizes)}", place_of(op))
+    if length and offset + before < 0:
+        raise Unsupported(f"{value.type} starts before its allocation", place_of(op))
+    allocation = Allocation(np.zeros(length * copies, dtype), length, space)
+    buffer = Buffer(value, tuple(sizes), strides, offset)
+    start = np.arange(copies) * length
+    return View(allocation, buffer, dtype, start, number(offset), tuple(sizes), strides)
+
+
+def is_dense(view: View) -> bool:
+    packed = row_major(view.sizes, view.span)
+    return all(a == b or n == 1 for a, b, n in zip(view.strides, packed, view.sizes))
+
+
+def holding(value: SSAValue, data: np.ndarray, space: str = "global") -> View:
+    """New memory for `value`, with one copy for each row of `data`."""
+    view = allocate(value, data.shape[1:], space, len(data))
+    if view.allocation.cells.size == data.size and is_dense(view):
+        view.allocation.cells.reshape(data.shape)[...] = data
+    else:
+        view.allocation.cells[_absolute(view, whole(view))] = data
+    return view
+
+
+def contents(view: View) -> np.ndarray:
+    """A copy of all that the view shows, with no checks."""
+    if view.rows == 1 and is_dense(view) and view.dtype == view.allocation.cells.dtype:
+        first = int(view.start[0] + view.offset[0])
+        part = view.allocation.cells[first : first + prod(view.sizes)]
+        return part.reshape(1, *view.sizes).copy()
+    return _gather(view, _absolute(view, whole(view)))
+
+
+class Where(NamedTuple):
+    """The elements of an access, in register order."""
+
+    starts: Sequence[np.ndarray]
+    """Each thread's index along the view's leading dimensions. The rest start at 0."""
+    shape: tuple[int, ...]
+    along: tuple[int | None, ...]
+    """The view's dimension that each axis of `shape` runs along. None repeats an element."""
+    mask: np.ndarray | None = None
+    shift: np.ndarray | None = None
+    """For a gather, each element's further distance along the last dimension."""
+
+
+def whole(view: View, mask: np.ndarray | None = None) -> Where:
+    return Where((), view.sizes, tuple(range(len(view.sizes))), mask)
+
+
+def _pattern(shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
+    distances = np.zeros((1,), np.int64)
+    for size, stride in zip(shape, strides):
+        distances = distances[..., None] + np.arange(size) * stride
+    return distances
+
+
+_small_pattern = lru_cache(maxsize=256)(_pattern)
+
+
+def _local(view: View, where: Where) -> np.ndarray:
+    """Each element's cell, from the start of the thread's copy of the allocation."""
+    first = view.offset
+    for start, stride in zip(where.starts, view.strides):
+        first = first + (start if stride == 1 else start * stride)
+    if not where.shape:
+        return first
+    strides = tuple(0 if d is None else view.strides[d] for d in where.along)
+    pattern = (_small_pattern if prod(where.shape) <= 4096 else _pattern)(where.shape, strides)
+    cells = padded(first, pattern.ndim) + pattern
+    if where.shift is not None and view.strides:
+        cells = cells + where.shift * view.strides[-1]
+    return cells
+
+
+def _absolute(view: View, where: Where, local: np.ndarray | None = None) -> np.ndarray:
+    local = _local(view, where) if local is None else local
+    if view.allocation.length == len(view.allocation.cells):
+        return local
+    return local + padded(view.start, local.ndim)
+
+
+def _range(values: np.ndarray) -> tuple[int, int]:
+    if values.size == 1:
+        return (only := values.item()), only
+    return int(values.min()), int(values.max())
+
+
+def indices_along(where: Where, dim: int) -> np.ndarray:
+    """Each element's index in one dimension of the view, as an array that broadcasts."""
+    index = padded(where.starts[dim] if dim < len(where.starts) else ZERO, 1 + len(where.shape))
+    if dim in where.along:
+        axis = where.along.index(dim)
+        index = index + padded(np.arange(where.shape[axis]), len(where.shape) - axis)
+    return index
+
+
+def _first(bad: np.ndarray, where: Where) -> tuple[int, ...] | None:
+    """The row and register of the first element that is `bad` and not masked off."""
+    if where.mask is not None:
+        bad = bad & where.mask
+    return tuple(map(int, np.unravel_index(bad.argmax(), bad.shape))) if bad.any() else None
+
+
+def _pick(array: np.ndarray, at: Sequence[int]) -> int:
+    return int(array[tuple(min(i, n - 1) for i, n in zip(at, array.shape))])
+
+
+def _outside(frame: Frame, op: Operation, view: View, where: Where, at: tuple, why: str) -> None:
+    index = [_pick(indices_along(where, dim), at) for dim in range(len(view.sizes))]
+    if where.shift is not None and index:
+        index[-1] += _pick(where.shift, at)
+    part = "" if view.sizes == view.buffer.shape else "a view of "
+    raise fault(
+        "out-of-bounds",
+        op,
+        f"{op.name}{frame.threads.describe(at[0])} is out of bounds: it touches element {index}"
+        f" of {part}{view.buffer.name}, {why}.",
+    )
+
+
+def _check_indices(frame: Frame, op: Operation, view: View, where: Where) -> None:
+    for dim, size in enumerate(view.sizes):
+        low, high = _range(where.starts[dim]) if dim < len(where.starts) else (0, 0)
+        reach = where.shape[where.along.index(dim)] if dim in where.along else 1
+        if low < 0 or high + reach > size:
+            index = indices_along(where, dim)
+            if at := _first((index < 0) | (index >= size), where):
+                _outside(frame, op, view, where, at, f"whose shape is {list(view.sizes)}")
+
+
+def _check_cells(frame: Frame, op: Operation, view: View, where: Where, local: np.ndarray) -> None:
+    """Indices that fit a view may still be wild, if the view itself is."""
+    before, after = extent(view.sizes, view.strides)
+    if where.shift is not None:
+        distance = local - padded(view.offset, local.ndim)
+        if at := _first((distance < before) | (distance > after) | (0 in view.sizes), where):
+            _outside(frame, op, view, where, at, f"whose shape is {list(view.sizes)}")
+    if view.stray is not None and (at := _first(padded(view.stray, local.ndim), where)):
+        _outside(frame, op, view, where, at, "and that view runs past the edge of its source")
+
+
+def _check_alignment(frame: Frame, op: Operation, view: View, where: Where) -> None:
+    first = Where(where.starts, (), ())
+    check_aligned(frame, op, view, _local(view, first), where.mask)
+
+
+def check_aligned(
+    frame: Frame, op: Operation, view: View, cells: np.ndarray, mask: np.ndarray | None = None
+) -> None:
+    promised = op.properties["alignment"].value.data  # type: ignore[attr-defined]
+    address = cells * view.allocation.cells.itemsize
+    wrong = (address & (promised - 1)) != 0
+    if mask is not None:
+        wrong = wrong & mask.reshape(len(mask), -1).any(axis=1)
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise fault(
+            "misaligned",
+            op,
+            f"{op.name}{frame.threads.describe(row)} is misaligned: it promises a multiple of"
+            f" {promised} bytes, but starts {_pick(address, [row])} bytes into {view.buffer.name}.",
+        )
+
+
+def locate(
+    frame: Frame, op: Operation, kind: str, view: View, where: Where, operand: int = 0
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Check an access, and give its cells and mask in one shape."""
+    allocation, launch = view.allocation, frame.threads.launch
+    if allocation.freed:
+        raise fault("out-of-bounds", op, f"{op.name} uses {view.buffer.name} after it was freed.")
+    if where.mask is not None and where.mask.all():
+        where = where._replace(mask=None)
+    size = prod(where.shape)
+    frame.machine.spend(4 * size * frame.count, op)
+    local = _local(view, where)
+    if size:
+        if where.shift is None:
+            _check_indices(frame, op, view, where)
+        if where.shift is not None or view.stray is not None:
+            _check_cells(frame, op, view, where, local)
+        if "alignment" in op.properties:
+            _check_alignment(frame, op, view, where)
+    cells, mask = _absolute(view, where, local), where.mask
+    if mask is not None:
+        cells, mask = np.broadcast_arrays(cells, mask)
+    if frame.threads.lane is not None:
+        home = view.home or view
+        seen = _local(home, where) if view.home else local
+        frame.machine.accessed(frame, op, kind, home, seen, mask, operand)
+    checked = launch is not None and allocation.contended and allocation not in launch.read_only
+    if checked and size and (detector := DETECTORS.get(launch)):  # type: ignore[arg-type]
+        touched, on = _each_cell(view, spread(cells, frame.count)), mask
+        if mask is not None:
+            on = np.broadcast_to(padded(mask, touched.ndim), touched.shape)
+        detector.touch(frame.threads, op, kind, view, touched, on)
+    return cells, mask
+
+
+def _each_cell(view: View, cells: np.ndarray) -> np.ndarray:
+    """Adds an axis for the bytes of an element, in a view of bytes."""
+    if view.dtype == view.allocation.cells.dtype:
+        return cells
+    return cells[..., None] + np.arange(view.span)
+
+
+def _gather(view: View, cells: np.ndarray) -> np.ndarray:
+    data = view.allocation.cells[_each_cell(view, cells)]
+    return data if data.ndim == cells.ndim else np.ascontiguousarray(data).view(view.dtype)[..., 0]
+
+
+def _uninitialised(frame: Frame, op: Operation, view: View, cells: np.ndarray, bad: np.ndarray):  # type: ignore[no-untyped-def]
+    threads = frame.threads
+
+    def build() -> KernelFault:
+        at = np.unravel_index(bad.argmax(), bad.shape)
+        element = view.buffer.coordinates(cells[at] % view.allocation.length).tolist()
+        hint = "Write it first"
+        if view.allocation.space == "shared":
+            hint += ", with a gpu.barrier between if another thread does"
+        return fault(
+            "uninitialised",
+            op,
+            f"{op.name}{threads.describe(int(at[0]))} reads element {element} of"
+            f" {view.buffer.name}, which is uninitialised. {hint}.",
+        )
+
+    return build
+
+
+def read(
+    frame: Frame, op: Operation, view: View, cells: np.ndarray, on: np.ndarray | None
+) -> Value:
+    """The data in cells that `locate` gave."""
+    if on is not None:
+        if not on.any():
+            return np.zeros(cells.shape, view.dtype)
+        cells = np.where(on, cells, cells.flat[on.argmax()])
+    data, written = _gather(view, cells), view.allocation.written
+    if written is None or frame.machine.only_block is not None:
+        return data
+    good = written[_each_cell(view, cells)]
+    if good.all():
+        return data
+    bad = ~(good if good.ndim == cells.ndim else good.all(axis=-1))
+    bad = bad if on is None else bad & on
+    frame.machine.irregular = True
+    return tainted(data, bad, _uninitialised(frame, op, view, cells, bad))
+
+
+def load(
+    frame: Frame, op: Operation, view: View, where: Where, other: Value = None, operand: int = 0
+) -> Value:
+    """The elements at `where`, with `other` for those masked off."""
+    cells, mask = locate(frame, op, "load", view, where, operand)
+    value = read(frame, op, view, cells, mask)
+    if mask is None or other is None:
+        return value
+    if isinstance(value, Tainted):
+        return tainted(np.where(mask, value.data, other), value.bad, value.fault)
+    return np.where(mask, value, other)
+
+
+def write(view: View, cells: np.ndarray, mask: np.ndarray | None, value: Value) -> None:
+    """Put data in cells that `locate` gave."""
+    allocation = view.allocation
+    data, good = (value.data, ~value.bad) if isinstance(value, Tainted) else (value, True)
+    if mask is not None:
+        cells, data, good, mask = np.broadcast_arrays(cells, data, good, mask)
+        cells, data, good = cells[mask], data[mask], good[mask]
+    elif len(data) > len(cells):
+        cells = spread(cells, len(data))
+    if view.dtype != allocation.cells.dtype:
+        data = np.ascontiguousarray(data)[..., None].view(allocation.cells.dtype)
+        cells, good = _each_cell(view, cells), np.asarray(good)[..., None]
+    allocation.cells[cells] = data
+    if allocation.written is None and isinstance(value, Tainted):
+        allocation.written = np.ones(len(allocation.cells), bool)
+    if allocation.written is not None:
+        allocation.written[cells] = good
+
+
+def store(
+    frame: Frame,
+    op: Operation,
+    view: View,
+    where: Where,
+    value: Value,
+    operand: int = 0,
+    copying: bool = False,
+) -> None:
+    """Undefined data stays undefined in scratch memory. Only a copy may hand it to the caller."""
+    cells, mask = locate(frame, op, "store", view, where, operand)
+    escapes = isinstance(value, Tainted) and view.allocation.outlives and not copying
+    if escapes and (value.bad if mask is None else value.bad & mask).any():
+        raise value.fault()
+    write(view, cells, mask, value)
+
+
+def new_tensor(result: SSAValue, data: np.ndarray) -> View:
+    view = holding(result, data)
+    view.allocation.contended = False
+    view.allocation.outlives = True
+    return view
+
+
+def tensor_data(frame: Frame, op: Operation, view: View) -> np.ndarray:
+    """All of a tensor, in a step that is no memory access of the kernel's."""
+    frame.machine.spend(prod(view.sizes) * view.rows, op)
+    if view.stray is not None and view.stray.any() and all(view.sizes):
+        at = (int(view.stray.argmax()), *(n - 1 for n in view.sizes))
+        _outside(frame, op, view, whole(view), at, "and that slice runs past the tensor's edge")
+    return contents(view)
+
+
+def updatable(frame: Frame, result: SSAValue, view: View) -> View:
+    """A copy of a tensor for each thread, to become `result` once it is written."""
+    op = result.owner
+    assert isinstance(op, Operation)
+    copy = new_tensor(result, spread(tensor_data(frame, op, view), frame.count))
+    return replace(copy, home=view.home or view)

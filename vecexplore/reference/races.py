@@ -1,0 +1,131 @@
+"""Finding two threads that touch one element, with a write and nothing to order them.
+
+Each cell remembers its last writer, and the lowest and highest thread that has read it since they
+were last ordered. Blocks and warps are ranges of threads, so if any reader is unordered with a
+writer then one of those two is.
+"""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from xdsl.ir import Operation
+
+from vecexplore.dialects.gpu import WARP_SIZE
+from vecexplore.ir.locations import place_of
+from vecexplore.reference.machine import fault
+from vecexplore.reference.threads import Launch, Threads
+from vecexplore.reference.values import Allocation, View
+
+# A stamp is a block, a thread and a time in one integer, so that stamps sort by thread. 0 is none.
+TIME_BITS, THREAD_BITS, BLOCK_BITS = 24, 16, 23
+_TIME = (1 << TIME_BITS) - 1
+_THREAD = (1 << THREAD_BITS) - 1
+_CONFLICTS = {
+    "load": ("store", "atomic"),
+    "store": ("store", "load", "atomic"),
+    "atomic": ("store", "load"),
+}
+_VERBS = {"load": "reads", "store": "writes", "atomic": "atomically updates"}
+
+
+def _who(stamp: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return stamp >> (TIME_BITS + THREAD_BITS), (stamp >> TIME_BITS) & _THREAD
+
+
+class Detector:
+    """The shadow memory of one launch."""
+
+    def __init__(self) -> None:
+        self.shadows: WeakKeyDictionary[Allocation, dict[str, np.ndarray]] = WeakKeyDictionary()
+        self.ops: dict[int, Operation] = {}
+
+    def touch(
+        self,
+        threads: Threads,
+        op: Operation,
+        kind: str,
+        view: View,
+        cells: np.ndarray,
+        mask: np.ndarray | None,
+    ) -> None:
+        """Check and note an access. `cells` and `mask` have a row for each thread."""
+        launch = threads.launch
+        assert launch is not None
+        launch.clock += 1
+        self.ops[launch.clock] = op
+        stamps = (threads.block << THREAD_BITS | threads.thread) << TIME_BITS | launch.clock
+        stamps, cells = np.repeat(stamps, cells[0].size), cells.reshape(-1)
+        if mask is not None:
+            stamps, cells = stamps[mask.reshape(-1)], cells[mask.reshape(-1)]
+        shadow = self.shadows.setdefault(view.allocation, {})
+        for other in _CONFLICTS[kind]:
+            for marks in shadow.get(other, ()):
+                self._check(launch, view, cells, (other, marks[cells]), (kind, stamps))
+        if kind not in shadow:
+            size = len(view.allocation.cells)
+            shadow[kind] = np.zeros((1 if kind == "store" else 2, size), np.int64)
+        if kind == "store":
+            (writers,) = shadow[kind]
+            writers[cells] = stamps
+            self._check(launch, view, cells, (kind, writers[cells]), (kind, stamps))
+        else:
+            _note_extremes(launch, shadow[kind], cells, stamps)
+
+    def _check(
+        self,
+        launch: Launch,
+        view: View,
+        cells: np.ndarray,
+        earlier: tuple[str, np.ndarray],
+        later: tuple[str, np.ndarray],
+    ) -> None:
+        old, new = earlier[1], later[1]
+        suspects = np.flatnonzero(((old ^ new) > _TIME) & (old != 0))
+        if not len(suspects):
+            return
+        racing = suspects[~_ordered(launch, old[suspects], new[suspects])]
+        if not len(racing):
+            return
+        at = racing[0]
+        element = view.buffer.coordinates(cells[at] % view.allocation.length).tolist()
+        first, second = (self._describe(launch, kind, s[at]) for kind, s in (earlier, later))
+        if not launch.on_gpu:
+            remedy = "The iterations of a parallel loop must not depend on each other."
+        elif _who(old[at])[0] != _who(new[at])[0]:
+            remedy = "No barrier orders two blocks: give each its own elements, or use atomics."
+        elif old[at] & _TIME == new[at] & _TIME:
+            remedy = "Give each thread its own element, or let only one thread write."
+        else:
+            remedy = "Put a gpu.barrier between the two, or give each thread its own element."
+        message = f"race on element {element} of {view.buffer.name}: {first}, and {second}."
+        raise fault("race", self.ops[launch.clock], f"{message} {remedy}")
+
+    def _describe(self, launch: Launch, kind: str, stamp: np.ndarray) -> str:
+        op = self.ops[int(stamp) & _TIME]
+        line = f" at line {place.line}" if (place := place_of(op)) else ""
+        return f"{launch.describe(*map(int, _who(stamp)))} {_VERBS[kind]} it ({op.name}{line})"
+
+
+def _ordered(launch: Launch, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Whether a barrier or shuffle that both threads took part in came between."""
+    (old_block, old_thread), (block, thread) = _who(old), _who(new)
+    time, running = old & _TIME, block - launch.batch.start
+    ordered = time < launch.barrier_at[running]
+    if launch.shuffle_at is not None:
+        warp = thread // WARP_SIZE
+        ordered |= (old_thread // WARP_SIZE == warp) & (time < launch.shuffle_at[running, warp])
+    return ordered & (old_block == block)
+
+
+def _note_extremes(launch: Launch, marks: np.ndarray, cells: np.ndarray, new: np.ndarray) -> None:
+    for extremes, pick in zip(marks, (np.minimum, np.maximum)):
+        old = extremes[cells]
+        gone = old == 0
+        if not gone.all():
+            gone |= _ordered(launch, old, new)
+        extremes[cells[gone]] = new[gone]
+        pick.at(extremes, cells, new)
+
+
+DETECTORS: WeakKeyDictionary[Launch, Detector] = WeakKeyDictionary()
+"""Of the launches that are being checked."""

@@ -1,0 +1,95 @@
+"""Who is running: a launch, and the threads of it that are at the same op."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from xdsl.ir import Operation
+
+from vecexplore.dialects.gpu import WARP_SIZE
+from vecexplore.reference.values import ZERO, Allocation, View
+
+Dim3 = tuple[int, int, int]
+
+
+def axis_of(linear: np.ndarray, dims: Dim3, axis: int) -> np.ndarray:
+    """The x, y or z of linear ids, where x runs fastest."""
+    if dims[axis] == 1:
+        return ZERO
+    return linear // (1, dims[0], dims[0] * dims[1])[axis] % dims[axis]
+
+
+@dataclass(eq=False)
+class Launch:
+    """A GPU launch, or the outermost parallel loop, whose iterations then stand for blocks."""
+
+    op: Operation
+    grid: Dim3
+    block: Dim3
+    on_gpu: bool
+    read_only: set[Allocation] = field(default_factory=set)
+    shared: dict[Operation, View] = field(default_factory=dict)
+    """The shared memory of the blocks now running, by the op that declares it."""
+    batch: range = range(1)
+    """The blocks now running."""
+    clock: int = 1
+    """Ticks at each access and each synchronisation."""
+    barrier_at: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
+    """For each running block, the time of its last barrier."""
+    shuffle_at: np.ndarray | None = None
+    """For each warp of each running block, the time of its last shuffle."""
+    output: list[tuple[tuple[int, int, int], str]] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return self.block[0] * self.block[1] * self.block[2]
+
+    def begin(self, batch: range) -> None:
+        self.batch, self.shared, self.shuffle_at = batch, {}, None
+        self.barrier_at = np.zeros(len(batch), np.int64)
+
+    def order_blocks(self, threads: "Threads") -> None:
+        self.clock += 1
+        self.barrier_at[threads.block - self.batch.start] = self.clock
+
+    def order_warps(self, threads: "Threads") -> None:
+        if self.shuffle_at is None:
+            self.shuffle_at = np.zeros((len(self.batch), -(-self.size // WARP_SIZE)), np.int64)
+        self.clock += 1
+        self.shuffle_at[threads.block - self.batch.start, threads.thread // WARP_SIZE] = self.clock
+
+    def describe(self, block: int, thread: int) -> str:
+        if not self.on_gpu:
+            inner = f" (inner iteration {thread})" if thread else ""
+            return f"iteration {block}{inner} of {self.op.name}"
+        return f"thread {_ids(thread, self.block)} of block {_ids(block, self.grid)}"
+
+
+def _ids(linear: int, dims: Dim3) -> str:
+    if dims[1:] == (1, 1):
+        return str(linear)
+    return str(tuple(int(axis_of(np.array([linear]), dims, axis)[0]) for axis in range(3)))
+
+
+@dataclass(frozen=True, eq=False)
+class Threads:
+    """Linear ids, one entry for each row of a value."""
+
+    launch: Launch | None
+    block: np.ndarray
+    thread: np.ndarray
+    lane: np.ndarray | None = None
+    """The thread's number in a recording, or -1 for one that is left out of it."""
+    width: int = 1
+    """How many threads a recording has."""
+    innermost: bool = False
+    """Whether these are single threads, so that a parallel loop inside makes no new ones."""
+
+    def take(self, rows: np.ndarray) -> "Threads":
+        lane = None if self.lane is None else self.lane[rows]
+        return replace(self, block=self.block[rows], thread=self.thread[rows], lane=lane)
+
+    def describe(self, row: int) -> str:
+        """` in thread 3 of block 0`, or nothing outside a launch."""
+        if self.launch is None:
+            return ""
+        return " in " + self.launch.describe(int(self.block[row]), int(self.thread[row]))
