@@ -1,0 +1,126 @@
+"""The steps from a stage to its core module."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp, TensorType
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from vecexplore.dialects import gpu
+from vecexplore.errors import InputError, Place, Unsupported
+from vecexplore.ir.locations import place_of
+from vecexplore.ir.symbols import find_symbol
+from vecexplore.lowering.alignment import prove_alignments
+from vecexplore.lowering.emitter import Emitter
+from vecexplore.lowering.host import split_host_code
+from vecexplore.lowering.rules.control import inline
+from vecexplore.lowering.signature import Parameter, Result, add_parameter, add_result
+from vecexplore.lowering.storage import Storage
+from vecexplore.lowering.tidy import drop_unused, gather_constants
+from vecexplore.lowering.translator import Translator
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """A core module for arguments of fixed shapes, and how to call its function."""
+
+    module: ModuleOp
+    notes: list[tuple[Place | None, str]]
+    """Why a vector access moves fewer bytes at a time than it has."""
+    one_thread: bool
+    """True if the stage has no launch of its own."""
+    _parameters: Sequence[Parameter]
+    _results: Sequence[Result]
+
+    def pack(self, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The core function's arguments. They share memory with `arguments` where they can."""
+        _check_count(len(self._parameters), len(arguments))
+        return [p.pack(argument) for p, argument in zip(self._parameters, arguments)]
+
+    def unpack(
+        self, flat_arguments: Sequence[np.ndarray], flat_results: Sequence[np.ndarray]
+    ) -> tuple[list[np.ndarray], list[np.ndarray], str]:
+        """The stage's arguments after a run, its results, and what it printed."""
+        arguments = [p.unpack(flat) for p, flat in zip(self._parameters, flat_arguments)]
+        remaining = list(flat_results)
+        results = [result.unpack(remaining) for result in self._results]
+        return arguments, results, ""
+
+
+def _check_count(wanted: int, given: int) -> None:
+    if wanted != given:
+        raise InputError(f"the function takes {wanted} arguments, not {given}")
+
+
+def _reachable(entry: FuncOp) -> Iterator[Operation]:
+    """The ops of a function, and of those that it calls or launches."""
+    functions: list[Operation] = [entry]
+    for function in functions:
+        for op in function.walk():
+            yield op
+            if isinstance(op, CallOp | gpu.LaunchFuncOp):
+                callee = find_symbol(op, op.callee if isinstance(op, CallOp) else op.kernel)
+                if callee is not None and callee not in functions:
+                    functions.append(callee)
+
+
+def _has_tensor(op: Operation) -> bool:
+    types = op.function_type.inputs.data if isinstance(op, FuncOp) else op.result_types
+    return any(isinstance(type, TensorType) for type in types)
+
+
+def _without_tensors(module: ModuleOp, entry: FuncOp) -> FuncOp:
+    """The entry function of a bufferized copy of the module."""
+    from vecexplore.passes.gpu.bufferize import Bufferize
+    from vecexplore.rewrite.driver import Rewriter
+
+    copy = module.clone()
+    for old, new in zip(module.walk(), copy.walk()):
+        new.location = old.location
+        if old is entry:
+            scope = new.parent
+    Bufferize().run(Rewriter(copy))
+    assert scope is not None
+    return next(op for op in scope.ops if isinstance(op, FuncOp) and op.sym_name == entry.sym_name)
+
+
+def lower(module: ModuleOp, entry: FuncOp, shapes: Sequence[tuple[int, ...]]) -> Lowered:
+    """Lower `entry` for arguments of these shapes. `module` is left as it is."""
+    _check_count(len(entry.args), len(shapes))
+    if any(map(_has_tensor, _reachable(entry))):
+        entry = _without_tensors(module, entry)
+    try:
+        return _lower_function(entry, shapes)
+    except Unsupported as error:
+        raise Unsupported(error.message, error.place or place_of(entry)) from None
+
+
+def _lower_function(entry: FuncOp, shapes: Sequence[tuple[int, ...]]) -> Lowered:
+    name, body = entry.sym_name.data, Block()
+    b = Emitter(body)
+    b.location = entry.location
+    storage = Storage(b, name)
+    t = Translator(b, storage, any(isinstance(op, gpu.Launch) for op in _reachable(entry)))
+
+    parameters = [add_parameter(t, arg, tuple(shape)) for arg, shape in zip(entry.args, shapes)]
+    values = inline(t, entry, [value for _, value in parameters])
+    results = [add_result(t, value) for value in values]
+    returned: list[SSAValue] = [value for _, flat in results for value in flat]
+    b.insert(ReturnOp(*returned))
+
+    drop_unused(body)
+    t.notes += prove_alignments(body, storage.scratch, t.wide_accesses)
+    split_host_code(storage)
+    gather_constants(body)
+
+    function = FuncOp(name, (body.arg_types, [value.type for value in returned]), Region(body))
+    function.location = entry.location
+    return Lowered(
+        ModuleOp([*storage.globals, function]),
+        list(dict.fromkeys(t.notes)),
+        not t.has_launch,
+        [parameter for parameter, _ in parameters],
+        [result for result, _ in results],
+    )

@@ -1,0 +1,27 @@
+"""One rule for each op. Importing this package fills `translator.RULES`."""
+
+from vecexplore.lowering.rules import (
+    allocation,
+    control,
+    elementwise,
+    indices,
+    kernels,
+    linalg,
+    vector_math,
+    vector_memory,
+    vector_shapes,
+    views,
+)
+
+__all__ = [
+    "allocation",
+    "control",
+    "elementwise",
+    "indices",
+    "kernels",
+    "linalg",
+    "vector_math",
+    "vector_memory",
+    "vector_shapes",
+    "views",
+]

@@ -1,0 +1,109 @@
+"""Launches, and what a thread can ask and do."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import i1
+from xdsl.ir import Operation, SSAValue
+
+from vecexplore.dialects import gpu
+from vecexplore.dialects.attributes import Index
+from vecexplore.dialects.types import index, is_static, scalar_of, shape_of
+from vecexplore.errors import Unsupported
+from vecexplore.ir.symbols import find_symbol
+from vecexplore.ir.values import constant_int
+from vecexplore.lowering.emitter import Emitter, Point
+from vecexplore.lowering.layout import lay_out
+from vecexplore.lowering.rules.control import inline
+from vecexplore.lowering.translator import Translator, lowers
+from vecexplore.lowering.values import Value, View
+
+
+def _size(t: Translator, source: SSAValue) -> Index:
+    value = t.index(source)
+    return value if isinstance(value, int) else t.b.resize(value, index)
+
+
+def _buffers(t: Translator, kernel: gpu.Kernel) -> list[View]:
+    views = []
+    for buffer in kernel.buffers:
+        type = buffer.type
+        if not is_static(type):
+            raise Unsupported(f"a kernel's own buffers need static sizes, and {type} has none")
+        layout = lay_out(t.b, type, shape_of(type))
+        space = "shared" if buffer in kernel.shared_buffers else "private"
+        flat = t.storage.buffer(layout.static_length, scalar_of(type), space, buffer.name_hint)
+        views.append(View((flat,), layout.offset, layout.sizes, layout.strides, layout.lanes))
+    return views
+
+
+@lowers("gpu.launch", "gpu.launch_func")
+def launch(t: Translator, op: gpu.LaunchOp | gpu.LaunchFuncOp) -> None:
+    made = t.b.launch([_size(t, n) for n in op.grid], [_size(t, n) for n in op.block])
+    outer, t.carried = t.carried, []  # a kernel's buffers end with it, so no host loop carries one
+    with t.storage.inside(made):
+        if isinstance(op, gpu.LaunchOp):
+            for old, new in zip(op.body.blocks[0].args[:12], made.body.block.args):
+                new.name_hint = old.name_hint or new.name_hint
+            ids = [*made.block_ids, *made.thread_ids, *made.grid, *made.block]
+            t.run(op.body, [*ids, *_buffers(t, op)])
+        else:
+            kernel = find_symbol(op, op.kernel)
+            assert isinstance(kernel, gpu.FuncOp)
+            inline(t, kernel, [*t.all(op.arguments), *_buffers(t, kernel)])
+    t.carried = outer
+
+
+def _current(t: Translator, op: Operation) -> gpu.LaunchOp:
+    if t.storage.launch is None:
+        raise Unsupported(f"{op.name} has a meaning only inside a kernel")
+    return t.storage.launch
+
+
+def linear_id(b: Emitter, ids: Point, sizes: Point) -> Index:
+    """The number of a thread or block, with x running fastest."""
+    used = [0 if constant_int(size) == 1 else id for id, size in zip(ids, sizes)]
+    return b.dot(used[::-1], b.row_major(sizes[::-1]))
+
+
+@lowers("gpu.thread_id", "gpu.block_id", "gpu.block_dim", "gpu.grid_dim", "gpu.global_id")
+def axis_id(t: Translator, op: gpu.AxisIdOp) -> SSAValue:
+    b, launch, axis = t.b, _current(t, op), op.axis
+    thread, block, size = launch.thread_ids[axis], launch.block_ids[axis], launch.block[axis]
+    if op.name == "gpu.global_id":
+        return b.index(b.add(b.mul(block, size), thread))
+    answers = {"gpu.thread_id": thread, "gpu.block_id": block, "gpu.block_dim": size}
+    return answers.get(op.name, launch.grid[axis])
+
+
+@lowers("gpu.lane_id", "gpu.subgroup_id", "gpu.num_subgroups", "gpu.subgroup_size")
+def warp_id(t: Translator, op: gpu.IdOp) -> SSAValue:
+    b, launch, warp = t.b, _current(t, op), gpu.WARP_SIZE
+    if op.name == "gpu.subgroup_size":
+        return b.index(warp)
+    if op.name == "gpu.num_subgroups":
+        return b.index(b.div(b.add(b.product(launch.block), warp - 1), warp))
+    thread = linear_id(b, launch.thread_ids, launch.block)
+    return b.index(b.rem(thread, warp) if op.name == "gpu.lane_id" else b.div(thread, warp))
+
+
+@lowers("gpu.barrier")
+def barrier(t: Translator, op: gpu.BarrierOp) -> None:
+    _current(t, op)
+    t.b.like(op, [])
+
+
+@lowers("gpu.shuffle")
+def shuffle(t: Translator, op: gpu.ShuffleOp) -> Sequence[Value]:
+    _current(t, op)
+    value, offset, width = t.vec(op.value), t.scalar(op.offset), t.scalar(op.width)
+
+    def exchange(point: Point) -> Sequence[SSAValue]:
+        return t.b.like(op, [value[point], offset, width], value.element, i1).results
+
+    # Whether the source lane exists is the same for all elements, so the first one tells.
+    first, valid = exchange([0] * len(value.shape))
+
+    def element(point: Point) -> SSAValue:
+        return first if all(n == 0 for n in point) else exchange(point)[0]
+
+    return [t.build(op.result.type, element), valid]
