@@ -1,0 +1,29 @@
+"""Core ops to CUDA or CPU code, and its launch in a worker process.
+
+The exports are lazy because the worker imports this package, and must start without xDSL.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vecexplore.backends.availability import Status, resolve, statuses
+    from vecexplore.backends.execution import Outcome, execute
+    from vecexplore.backends.nvrtc import Resources
+    from vecexplore.backends.targets import TARGETS, emit, resources
+
+__all__ = ["TARGETS", "Outcome", "Resources", "Status"]
+__all__ += ["emit", "execute", "resolve", "resources", "statuses"]
+
+_HOMES = {
+    **dict.fromkeys(("Status", "resolve", "statuses"), "availability"),
+    **dict.fromkeys(("Outcome", "execute"), "execution"),
+    **dict.fromkeys(("TARGETS", "emit", "resources"), "targets"),
+    "Resources": "nvrtc",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

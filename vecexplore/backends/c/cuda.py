@@ -1,0 +1,189 @@
+"""Kernels as CUDA C that needs no header.
+
+`prelude.cu` has one definition a paragraph, each after those that it uses. A file gets only those
+that its kernels need.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+
+from xdsl.dialects.builtin import f32, f64
+from xdsl.ir import Attribute, SSAValue
+
+from vecexplore.backends.c.names import VECTOR_TYPE, Names
+from vecexplore.backends.c.printer import WIDEST_ACCESS, Printer, combined
+from vecexplore.backends.c.scalars import c_type, cast, container_bits, from_bits, signed, to_bits
+from vecexplore.backends.kernels import Kernel, buffer_bytes
+from vecexplore.backends.plan import Code, Scratch
+from vecexplore.backends.worker.device import MAX_THREADS
+from vecexplore.dialects.gpu import WARP_SIZE, ShuffleOp
+from vecexplore.dialects.memref import AtomicRmwOp
+from vecexplore.dialects.types import bit_width, memory_space, scalar_of, size_of
+from vecexplore.ir.values import constant_int
+
+STATIC_SHARED_BYTES = 48 * 1024
+"""A kernel that needs more must be given it at its launch."""
+
+_POOL = "shared_pool"
+_IDS = {"blockIdx": "b{}", "threadIdx": "t{}", "gridDim": "grid_{}", "blockDim": "block_{}"}
+_ATOMICS = {
+    **{"addi": "Add", "addf": "Add", "andi": "And", "ori": "Or", "xori": "Xor"},
+    **{"maxs": "Max", "maxu": "Max", "mins": "Min", "minu": "Min", "assign": "Exch"},
+}
+
+
+@cache
+def _prelude() -> dict[str, str]:
+    paragraphs = files(__package__).joinpath("prelude.cu").read_text().strip().split("\n\n")
+    return {re.findall(r"(\w+)[;(]", text)[0]: text for text in paragraphs}
+
+
+def cuda_code(kernels: Sequence[Kernel]) -> Code:
+    printers = [CudaPrinter(kernel, Names([*_prelude(), _POOL])) for kernel in kernels]
+    bodies = [printer.write() for printer in printers]
+    parts = [*_definitions("\n".join(bodies)), *bodies] or ["// This function launches no kernel."]
+    scratch = {printer.kernel.name: Scratch(printer.dynamic_shared_bytes) for printer in printers}
+    return Code("\n\n".join(parts) + "\n", scratch)
+
+
+def _definitions(code: str) -> list[str]:
+    words = set(re.findall(r"\w+", code))
+    vectors = sorted(found.groups() for word in words if (found := VECTOR_TYPE.fullmatch(word)))
+    words |= {element for element, _ in vectors}
+    chosen: list[str] = []
+    for name, text in reversed(_prelude().items()):
+        if name in words:
+            chosen.insert(0, text)
+            words |= set(re.findall(r"\w+", text))
+    types = [text for text in chosen if text.startswith("typedef")]
+    functions = chosen[len(types) :]
+    types += [_vector_struct(element, int(lanes)) for element, lanes in vectors]
+    return (["\n".join(types)] if types else []) + functions
+
+
+def _vector_struct(element: str, lanes: int) -> str:
+    """Its alignment is what lets the compiler move it in one access."""
+    size = lanes * (1 if element == "bool" else int(element.lstrip("ubf")) // 8)
+    alignment = min(size & -size, WIDEST_ACCESS)
+    fields = ", ".join(f"s{lane:x}" for lane in range(lanes))
+    scalar = {"f32": "float", "f64": "double"}.get(element, element)
+    return f"struct __align__({alignment}) {element}x{lanes} {{ {scalar} {fields}; }};"
+
+
+class CudaPrinter(Printer):
+    @property
+    def dynamic_shared_bytes(self) -> int:
+        total = sum(map(buffer_bytes, self.kernel.launch.shared_buffers))
+        return total if total > STATIC_SHARED_BYTES else 0
+
+    def write(self) -> str:
+        launch = self.kernel.launch
+        with self.braces(self._head()):
+            self._declare_buffers()
+            for at, value in enumerate(launch.body.block.args[:12]):
+                (built_in, hint), axis = list(_IDS.items())[at // 3], "xyz"[at % 3]
+                if value.uses:
+                    self.define(value, f"{built_in}.{axis}", hint.format(axis))
+            self.enter(launch.body.block)
+        return "\n".join(self.lines)
+
+    def _head(self) -> str:
+        kernel = self.kernel
+        for number, value in enumerate(kernel.parameters):
+            self.names[value] = self.fresh(value.name_hint or f"arg{number}")
+        parameters = [f"{self.type_name(x.type)} {self.names[x]}" for x in kernel.parameters]
+        # With the bound, the compiler spills rather than use more registers than a block has.
+        threads = kernel.threads or 0
+        bound = f" __launch_bounds__({threads})" if 0 < threads <= MAX_THREADS else ""
+        return f'extern "C" __global__ void{bound}\n{kernel.name}({self.listed(parameters)})'
+
+    def _declare_buffers(self) -> None:
+        launch, offset = self.kernel.launch, 0
+        if self.dynamic_shared_bytes:
+            self.line(f"extern __shared__ __align__(16) u8 {_POOL}[];")
+        for buffer in launch.shared_buffers:
+            if self.dynamic_shared_bytes:
+                self.define(buffer, f"({self.type_name(buffer.type)})({_POOL} + {offset})", "smem")
+                offset += buffer_bytes(buffer)
+            else:
+                self._declare_array(buffer, "__shared__ __align__(16) volatile", "smem")
+        for buffer in launch.private_buffers:
+            self._declare_array(buffer, "__align__(16)", "local")
+
+    def _declare_array(self, buffer: SSAValue, qualifiers: str, hint: str) -> None:
+        self.names[buffer] = name = self.fresh(buffer.name_hint or hint)
+        type, count = c_type(scalar_of(buffer.type)), max(1, size_of(buffer.type))
+        self.line(f"{qualifiers} {type} {name}[{count}];")
+
+    def pointer(self, element: str, space: str) -> str:
+        # Without volatile, the compiler would merge adjacent scalar accesses to shared memory.
+        return f"volatile {element}*" if space == "shared" else f"{element}*"
+
+    def vector(self, type: Attribute, lanes: Sequence[str]) -> str:
+        return f"{{{self.listed(lanes)}}}"
+
+    def vector_at(self, type: Attribute, element: str, space: str) -> str:
+        return f"*({self.type_name(type)}*)&{element}"
+
+    def barrier(self) -> None:
+        self.line("__syncthreads();")
+
+    def shuffle(self, op: ShuffleOp) -> None:
+        type, value = op.value.type, self.term(op.value)
+        offset, width = (signed(self.term(x), x.type) for x in (op.offset, op.width))
+        sent = value if bit_width(type) >= 32 and value.number is None else cast(value, _word(type))
+        name = "__shfl_sync" if op.mode.data == "idx" else f"__shfl_{op.mode.data}_sync"
+        whole_warp = constant_int(op.width) == WARP_SIZE
+        if whole_warp and constant_int(op.offset) in range(WARP_SIZE) and not op.valid.uses:
+            self.define(op.result, f"{name}(0xffffffff, {sent}, {offset})")
+            return
+        symbol = {"xor": "^", "up": "-", "down": "+"}.get(op.mode.data)
+        lane = f"lane_id() {symbol} {self.term(op.offset)}" if symbol else offset
+        source = self.variable("int", "source", lane)
+        self.define(op.valid, f"{source} >= 0 && {source} < {width}", "valid")
+        self.define(
+            op.result,
+            f"__shfl_sync(0xffffffff, {sent}, {self.term(op.valid)} ? {source} : lane_id())",
+        )
+
+    def atomic(self, op: AtomicRmwOp) -> None:
+        type, kind = op.value.type, op.operation
+        native = (
+            kind in _ATOMICS and bit_width(type) in (32, 64) and (kind, type) != ("assign", f64)
+        )
+        if not native:
+            self._compare_and_swap(op)
+            return
+        held = f"i{bit_width(type)}" if kind in ("maxs", "mins") else c_type(type)
+        address, value = f"&{self.element(op)}", str(self.term(op.value))
+        if held != c_type(type) or memory_space(op.base.type) == "shared":
+            address = f"({held}*){address}"
+        if held != c_type(type) or value.isdigit():
+            value = cast(value, held)
+        self.define(op.result, f"atomic{_ATOMICS[kind]}({address}, {value})")
+
+    def _compare_and_swap(self, op: AtomicRmwOp) -> None:
+        """An element under 32 bits is swapped as a part of the word around it."""
+        type = op.value.type
+        bits, address = container_bits(type), f"&{self.element(op)}"
+        word = f"u{max(32, bits)}"
+        if bits < 32:
+            shift = self.variable("int", "shift", f"(u64){address} % 4 * 8")
+            address = f"((u64){address} / 4 * 4)"
+        at = self.variable(f"{word}*", "word", f"({word}*){address}")
+        found, expected = self.variable(word, "found", f"*{at}"), self.variable(word, "expected")
+        self.define(op.result, hint="old")
+        old, new = str(found), to_bits(combined(self, op), type)
+        if bits < 32:
+            old = f"(u{bits})({found} >> {shift})"
+            new = f"({found} & ~({2**bits - 1:#x}u << {shift})) | {cast(new, 'u32')} << {shift}"
+        with self.braces("do", f" while ({found} != {expected});"):
+            self.line(f"{expected} = {found};\n{self.term(op.result)} = {from_bits(old, type)};")
+            self.line(f"{found} = atomicCAS({at}, {expected}, {cast(new, word)});")
+
+
+def _word(type: Attribute) -> str:
+    """The type in which a shuffle moves a scalar."""
+    return c_type(type) if type == f32 or container_bits(type) == 64 else "u32"

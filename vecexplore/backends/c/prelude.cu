@@ -1,0 +1,68 @@
+typedef unsigned char u8;
+
+typedef unsigned short u16;
+
+typedef unsigned int u32;
+
+typedef unsigned long long u64;
+
+typedef signed char i8;
+
+typedef short i16;
+
+typedef int i32;
+
+typedef long long i64;
+
+typedef unsigned short f16;
+
+typedef unsigned short bf16;
+
+__device__ inline u32 f32_bits(float x) { return __float_as_uint(x); }
+
+__device__ inline float f32_from_bits(u32 bits) { return __uint_as_float(bits); }
+
+__device__ inline u64 f64_bits(double x) { return __double_as_longlong(x); }
+
+__device__ inline double f64_from_bits(u64 bits) { return __longlong_as_double(bits); }
+
+__device__ inline float from_f16(f16 bits) {
+  float x;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+  return x;
+}
+
+__device__ inline f16 to_f16(float x) {
+  f16 bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+}
+
+__device__ inline float from_bf16(bf16 bits) { return __uint_as_float((u32)bits << 16); }
+
+__device__ inline bf16 to_bf16(float x) {
+  u32 bits = __float_as_uint(x);
+  return x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+// The last bit records that more followed, so that rounding the result again does no harm.
+__device__ inline float round_to_odd(double x) {
+  float toward_zero = __double2float_rz(x);
+  return __uint_as_float(__float_as_uint(toward_zero) | (toward_zero != x));
+}
+
+__device__ inline i64 floor_div(i64 a, i64 b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
+
+__device__ inline i64 ceil_div(i64 a, i64 b) { return a / b + (a % b != 0 && (a < 0) == (b < 0)); }
+
+__device__ inline u64 magnitude(i64 x) { return x < 0 ? -(u64)x : x; }
+
+__device__ inline int leading_zeros(u64 x) { return __clzll(x); }
+
+__device__ inline int trailing_zeros(u64 x) { return __ffsll(x) - 1; }
+
+__device__ inline int count_ones(u64 x) { return __popcll(x); }
+
+__device__ inline u32 lane_id() {
+  return (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32;
+}

@@ -1,0 +1,310 @@
+"""A kernel's body as C statements. A subclass supplies what its GPU language spells its own way."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import VectorType, f32, f64
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from vecexplore.backends.c.expressions import RULES, compute
+from vecexplore.backends.c.names import Names
+from vecexplore.backends.c.scalars import Term, c_type, literal, signed, wrap
+from vecexplore.backends.kernels import Formula, Kernel, entry_for, formula_of, is_buffer
+from vecexplore.dialects.gpu import ShuffleOp
+from vecexplore.dialects.memref import AtomicRmwOp
+from vecexplore.dialects.types import (
+    bit_width,
+    byte_width,
+    memory_space,
+    scalar_of,
+    size_of,
+    vector_or_scalar,
+)
+from vecexplore.ir.values import constant_of
+
+WIDEST_ACCESS = 16
+"""In bytes."""
+
+_LINE_WIDTH = 100
+
+
+class Printer(ABC):
+    """One kernel. A vector has the fields s0 to sf."""
+
+    def __init__(self, kernel: Kernel, names: Names) -> None:
+        self.kernel, self.fresh = kernel, names.fresh
+        self.lines: list[str] = []
+        self.names: dict[SSAValue, str] = {}
+        self._indent = ""
+
+    @abstractmethod
+    def pointer(self, element: str, space: str) -> str:
+        """The type of a pointer to scalars in a memory space."""
+
+    @abstractmethod
+    def vector(self, type: Attribute, lanes: Sequence[str]) -> str:
+        """A vector made of its lanes, to assign to something."""
+
+    @abstractmethod
+    def vector_at(self, type: Attribute, element: str, space: str) -> str:
+        """The vector that starts at an element in memory, to read or assign in one access."""
+
+    @abstractmethod
+    def barrier(self) -> None: ...
+
+    @abstractmethod
+    def shuffle(self, op: ShuffleOp) -> None: ...
+
+    @abstractmethod
+    def atomic(self, op: AtomicRmwOp) -> None:
+        """On global or shared memory."""
+
+    def line(self, text: str) -> None:
+        self.lines += [self._indent + part for part in text.split("\n")]
+
+    @contextmanager
+    def braces(self, head: str, tail: str = "") -> Iterator[None]:
+        if head == "else":
+            self.lines[-1] += " else {"
+        else:
+            self.line(f"{head} {{")
+        self._indent += "  "
+        yield
+        self._indent = self._indent[2:]
+        self.line(f"}}{tail}")
+
+    def listed(self, items: Sequence[str]) -> str:
+        """On one line if they leave room for a declaration, and else one under the other."""
+        if len(self._indent) + sum(len(item) + 2 for item in items) <= _LINE_WIDTH - 20:
+            return ", ".join(items)
+        return "".join(f"\n    {item}," for item in items)[:-1]
+
+    def type_name(self, type: Attribute) -> str:
+        scalar = scalar_of(type)
+        if isinstance(type, VectorType):
+            return f"{scalar if scalar in (f32, f64) else c_type(scalar)}x{size_of(type)}"
+        return (
+            c_type(scalar) if type == scalar else self.pointer(c_type(scalar), memory_space(type))
+        )
+
+    def lanes(self, value: SSAValue) -> list[Term]:
+        """A scalar has one."""
+        if (data := constant_of(value)) is not None:
+            return [literal(number, scalar_of(value.type)) for number in data.flat]
+        return _fields(self.names[value], value.type)
+
+    def term(self, value: SSAValue) -> Term:
+        return self.lanes(value)[0]
+
+    def joined(self, type: Attribute, lanes: Sequence[str]) -> str:
+        return self.vector(type, lanes) if isinstance(type, VectorType) else lanes[0]
+
+    def whole(self, value: SSAValue) -> str:
+        return self.names.get(value) or self.joined(value.type, self.lanes(value))
+
+    def element(self, op: Any, offset: int = 0) -> str:
+        """The element that a memory op starts at, or one further on."""
+        index = self.term(op.indices[0])
+        return f"{self.term(op.base)}[{f'{index} + {offset}' if offset else index}]"
+
+    def variable(self, type: str, hint: str | None, initial: str = "") -> Term:
+        name = self.fresh(hint)
+        self.line(f"{type} {name} = {initial};" if initial else f"{type} {name};")
+        return Term(name)
+
+    def define(self, value: SSAValue, initial: str = "", hint: str | None = None) -> None:
+        type = self.type_name(value.type)
+        self.names[value] = self.variable(type, value.name_hint or hint, initial)
+
+    def define_lanes(self, value: SSAValue, lanes: Sequence[str]) -> None:
+        self.define(value, self.joined(value.type, lanes))
+
+    def assign(self, targets: Sequence[SSAValue], sources: Sequence[SSAValue]) -> None:
+        """All at once: a source that is also a target is read before it changes."""
+        moves = [(self.names[t], self.whole(s), t.type) for t, s in zip(targets, sources)]
+        moves = [move for move in moves if move[0] != move[1]]
+        changed = {name for name, _, _ in moves}
+        held = [
+            self.variable(self.type_name(type), f"old_{text}", text) if text in changed else text
+            for _, text, type in moves
+        ]
+        for (name, _, _), text in zip(moves, held):
+            self.line(f"{name} = {text};")
+
+    def enter(self, block: Block) -> Sequence[SSAValue]:
+        """Prints a block, and gives its terminator's operands."""
+        *ops, last = block.ops
+        for op in ops:
+            entry_for(STATEMENTS, op, "a kernel")(self, op)
+        return last.operands
+
+
+def _fields(name: str, type: Attribute) -> list[Term]:
+    if isinstance(type, VectorType):
+        return [Term(f"{name}.s{lane:x}") for lane in range(size_of(type))]
+    return [Term(name)]
+
+
+def _elementwise(p: Printer, op: Operation) -> None:
+    result, operands = op.results[0], [p.lanes(value) for value in op.operands]
+    if is_buffer(result):
+        p.define(result, "{} ? {} : {}".format(*(lanes[0] for lanes in operands)))
+        return
+    formula, count = formula_of(op), size_of(result.type)
+    rows = zip(*(lanes * (count // len(lanes)) for lanes in operands))
+    p.define_lanes(result, [compute(formula, row) for row in rows])
+
+
+def _carry(p: Printer, arguments: Sequence[SSAValue], initial: Sequence[SSAValue]) -> None:
+    for argument, value in zip(arguments, initial):
+        p.define(argument, p.whole(value))
+
+
+def _for(p: Printer, op: scf.ForOp) -> None:
+    counter, *carried = op.body.block.args
+    _carry(p, carried, op.iter_args)
+    p.names[counter] = i = Term(p.fresh(counter.name_hint or "i"))
+    type, step = counter.type, p.term(op.step)
+    test = f"{signed(i, type)} < {signed(p.term(op.ub), type)}"
+    onward = (
+        f"{i} += {step}" if bit_width(type) in (32, 64) else f"{i} = {wrap(f'{i} + {step}', type)}"
+    )
+    p.line("#pragma unroll 1")
+    with p.braces(f"for ({c_type(type)} {i} = {p.term(op.lb)}; {test}; {onward})"):
+        p.assign(carried, p.enter(op.body.block))
+    p.names.update(zip(op.results, (p.names[value] for value in carried)))
+
+
+def _if(p: Printer, op: scf.IfOp) -> None:
+    for result in op.results:
+        p.define(result)
+    with p.braces(f"if ({p.term(op.cond)})"):
+        p.assign(op.results, p.enter(op.true_region.block))
+    if op.results or len(list(op.false_region.walk())) > 1:
+        with p.braces("else"):
+            p.assign(op.results, p.enter(op.false_region.block))
+
+
+def _while(p: Printer, op: scf.WhileOp) -> None:
+    before, after = op.before_region.block, op.after_region.block
+    _carry(p, before.args, op.operands)
+    for argument in after.args:
+        p.define(argument)
+    p.line("#pragma unroll 1")
+    with p.braces("while (true)"):
+        again, *passed = p.enter(before)
+        p.assign(after.args, passed)
+        p.line(f"if (!{p.term(again)}) break;")
+        p.assign(before.args, p.enter(after))
+    p.names.update(zip(op.results, (p.names[value] for value in after.args)))
+
+
+def _choose(test: str, x: Term, y: Term, type: Attribute) -> str:
+    return compute(Formula("arith.select", type, type), [Term(test), x, y])
+
+
+def _extract(p: Printer, op: Any) -> None:
+    """A dynamic position picks by comparison: an index would push the vector out of registers."""
+    (at,), lanes = op.position, p.lanes(op.source)
+    if isinstance(at, int):
+        p.define(op.result, lanes[at])
+    else:
+        tests = (f"{p.term(at)} == {lane} ? {text} : " for lane, text in enumerate(lanes[:-1]))
+        p.define(op.result, "".join(tests) + lanes[-1])
+
+
+def _insert(p: Printer, op: Any) -> None:
+    (at,), new, type = op.position, p.term(op.value), op.value.type
+    lanes = list(enumerate(p.lanes(op.dest)))
+    if isinstance(at, int):
+        p.define_lanes(op.result, [new if lane == at else old for lane, old in lanes])
+    else:
+        tests = ((f"{p.term(at)} == {lane}", old) for lane, old in lanes)
+        p.define_lanes(op.result, [_choose(test, new, old, type) for test, old in tests])
+
+
+def _pieces(op: Any, type: Attribute) -> list[tuple[int, Attribute]]:
+    """The first lane and type of each access: as wide as the op's alignment and 16 bytes allow."""
+    alignment = op.alignment.value.data if op.alignment else 1
+    most = max(1, min(alignment, WIDEST_ACCESS) // byte_width(type))
+    pieces, done = [], 0
+    while left := size_of(type) - done:
+        count = min(most, 1 << (left.bit_length() - 1))
+        pieces.append((done, vector_or_scalar([count] if count > 1 else [], scalar_of(type))))
+        done += count
+    return pieces
+
+
+def _piece(p: Printer, op: Any, first: int, type: Attribute) -> str:
+    element = p.element(op, first)
+    if isinstance(type, VectorType):
+        return p.vector_at(type, element, memory_space(op.base.type))
+    return element
+
+
+def _vector_load(p: Printer, op: Any) -> None:
+    pieces = _pieces(op, op.result.type)
+    if pieces[0][1] == op.result.type:
+        p.define(op.result, _piece(p, op, *pieces[0]))
+        return
+    lanes: list[str] = []
+    for first, type in pieces:
+        text = _piece(p, op, first, type)
+        if isinstance(type, VectorType):
+            text = p.variable(p.type_name(type), f"{op.result.name_hint or 'part'}_{first}", text)
+        lanes += _fields(text, type)
+    p.define_lanes(op.result, lanes)
+
+
+def _vector_store(p: Printer, op: Any) -> None:
+    lanes = p.lanes(op.value)
+    for first, type in _pieces(op, op.value.type):
+        part = p.joined(type, lanes[first : first + size_of(type)])
+        text = p.whole(op.value) if type == op.value.type else part
+        p.line(f"{_piece(p, op, first, type)} = {text};")
+
+
+def combined(p: Printer, op: AtomicRmwOp) -> str:
+    """What an atomic stores, once its result holds what was there before."""
+    operands = [p.term(op.result), p.term(op.value)]
+    return operands[1] if op.operation == "assign" else compute(formula_of(op), operands)
+
+
+def _atomic(p: Printer, op: AtomicRmwOp) -> None:
+    if memory_space(op.base.type) != "private":
+        p.atomic(op)
+        return
+    p.define(op.result, p.element(op))
+    p.line(f"{p.element(op)} = {combined(p, op)};")
+
+
+def _view(p: Printer, op: Any) -> None:
+    start = f"({p.term(op.source)} + {p.term(op.byte_shift)})"
+    p.define(op.result, f"({p.type_name(op.result.type)}){start}")
+
+
+STATEMENTS: dict[str, Callable[[Printer, Any], object]] = {
+    **dict.fromkeys(RULES, _elementwise),
+    "arith.constant": lambda p, op: None,  # inlined where it is used
+    "scf.for": _for,
+    "scf.if": _if,
+    "scf.while": _while,
+    "vector.broadcast": lambda p, op: p.define_lanes(
+        op.result, p.lanes(op.source) * size_of(op.result.type)
+    ),
+    "vector.from_elements": lambda p, op: p.define_lanes(op.result, [*map(p.term, op.operands)]),
+    "vector.extract": _extract,
+    "vector.insert": _insert,
+    "vector.load": _vector_load,
+    "vector.store": _vector_store,
+    "memref.load": lambda p, op: p.define(op.result, p.element(op)),
+    "memref.store": lambda p, op: p.line(f"{p.element(op)} = {p.term(op.value)};"),
+    "memref.atomic_rmw": _atomic,
+    "memref.cast": lambda p, op: p.names.update({op.results[0]: p.names[op.operands[0]]}),
+    "memref.view": _view,
+    "gpu.barrier": lambda p, op: p.barrier(),
+    "gpu.shuffle": lambda p, op: p.shuffle(op),
+}

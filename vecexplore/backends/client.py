@@ -1,0 +1,215 @@
+"""The user's side of the worker: starting it, asking it, and ending it when it goes wrong."""
+
+import atexit
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import numpy as np
+
+from vecexplore.backends import wire
+from vecexplore.errors import BackendError, Cancelled, KernelFault
+
+SETUP_LIMIT = 120.0
+"""The least seconds allowed for starting, compiling and copying, whatever a kernel's limit."""
+
+_POLL_SECONDS = 0.02
+_PIPE_BYTES = 1 << 20
+
+Reply = tuple[Any, list[memoryview]]
+Progress = Callable[[str], None]
+
+
+class Worker:
+    """One worker process, and the threads that keep its pipes from ever blocking the caller."""
+
+    def __init__(self) -> None:
+        self.owner = os.getpid()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "vecexplore.backends.worker"],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=os.environ | {"PYTHONPATH": _search_path()},
+            # In a group of its own, it is out of reach of Ctrl-C and Jupyter's Interrupt.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+        _widen(self.process.stdin, self.process.stdout)
+        self.replies: SimpleQueue[Reply | None] = SimpleQueue()
+        self.requests: SimpleQueue[Reply | None] = SimpleQueue()
+        for target in (self._read, self._write):
+            threading.Thread(target=target, name="vecexplore-pipe", daemon=True).start()
+
+    def _read(self) -> None:
+        assert self.process.stdout
+        try:
+            with self.process.stdout as pipe, suppress(EOFError, OSError):
+                while True:
+                    self.replies.put(wire.receive(pipe, lambda n: np.empty(n, np.uint8).data))
+        finally:
+            self.replies.put(None)
+
+    def _write(self) -> None:
+        assert self.process.stdin
+        with suppress(OSError), self.process.stdin as pipe:
+            while request := self.requests.get():
+                wire.send(pipe, *request)
+                del request  # or an idle thread would keep the user's arrays alive
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.requests.put(None)
+        self._log.close()
+        # A process that is stuck in a driver can be slow to die, and the caller must not wait.
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(1)
+
+    def last_words(self) -> str:
+        """How the process ended, and the end of what it printed."""
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(5)
+        status = self.process.returncode or 0
+        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 600))
+        printed = self._log.read().decode(errors="replace").strip()
+        return f"{cause}: {printed}" if printed else str(cause)
+
+
+def _search_path() -> str:
+    """The worker must import the same vecexplore as we did, wherever that was found."""
+    root = Path(__file__).parents[2]
+    known = [entry for entry in sys.path if os.path.isabs(entry)]
+    return os.pathsep.join(known if str(root) in known else [str(root), *known])
+
+
+def _widen(*pipes: Any) -> None:
+    """Large arrays cross several times faster through large pipes, which only Linux offers."""
+    if sys.platform == "linux":
+        import fcntl
+
+        for pipe in pipes:
+            with suppress(OSError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+
+class Client:
+    """Keeps one worker warm, and lends it to one request at a time."""
+
+    def __init__(self) -> None:
+        self.worker: Worker | None = None
+        self._lock = threading.Lock()
+
+    def ask(
+        self,
+        request: Any,
+        blobs: Sequence[memoryview] = (),
+        time_limit: float = SETUP_LIMIT,
+        cancel: threading.Event | None = None,
+        progress: Progress | None = None,
+    ) -> dict[str, Reply]:
+        """The worker's replies by kind, up to `done`."""
+        cancel = cancel or threading.Event()
+        with self._turn(cancel):
+            worker = self._warm_worker()
+            try:
+                worker.requests.put((request, list(blobs)))
+                replies = _collect(worker, time_limit, cancel, progress)
+            except BaseException:
+                self.stop()
+                raise
+        if "refused" in replies:
+            raise BackendError(replies["refused"][0])
+        return replies
+
+    def stop(self) -> None:
+        worker, self.worker = self.worker, None
+        if worker and worker.owner == os.getpid():
+            worker.stop()
+
+    @contextmanager
+    def _turn(self, cancel: threading.Event) -> Iterator[None]:
+        _heed(cancel)
+        while not self._lock.acquire(timeout=_POLL_SECONDS):
+            _heed(cancel)
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    def _warm_worker(self) -> Worker:
+        worker = self.worker
+        if not worker or worker.owner != os.getpid() or worker.process.poll() is not None:
+            self.stop()
+            worker = self.worker = Worker()
+        return worker
+
+
+def _heed(cancel: threading.Event) -> None:
+    if cancel.is_set():
+        raise Cancelled("the run was cancelled")
+
+
+def _collect(
+    worker: Worker, time_limit: float, cancel: threading.Event, progress: Progress | None
+) -> dict[str, Reply]:
+    """The limit starts again with each message, so it bounds one run and not all the samples."""
+    replies: dict[str, Reply] = {}
+    running, doing = False, "starting"
+    while not replies.keys() & {"done", "refused"}:
+        limit = time_limit if running else max(time_limit, SETUP_LIMIT)
+        try:
+            reply = _next_reply(worker, limit, cancel)
+        except Empty:
+            late = "the kernel was still running" if running else f"the worker was still {doing}"
+            message = f"{late} at the time limit of {limit:g} s. Raise time_limit to wait longer."
+            raise KernelFault("timeout", message) from None
+        if reply is None:
+            raise _death(worker.last_words(), running, doing)
+        (kind, content), blobs = reply
+        if kind == "fault":
+            raise KernelFault("crash", content)
+        if kind == "broken":
+            raise BackendError(content)
+        if kind == "progress":
+            text, running = content
+            if progress and text != doing:
+                progress(text)
+            doing = text
+        replies[kind] = content, blobs
+    return replies
+
+
+def _next_reply(worker: Worker, limit: float, cancel: threading.Event) -> Reply | None:
+    deadline = time.monotonic() + limit
+    while True:
+        _heed(cancel)
+        try:
+            return worker.replies.get(timeout=_POLL_SECONDS)
+        except Empty:
+            if time.monotonic() > deadline:
+                raise
+
+
+def _death(cause: str, running: bool, doing: str) -> Exception:
+    if doing == "starting":
+        return BackendError(f"the worker process ended before it began the work ({cause})")
+    if not running:
+        return KernelFault("crash", f"the worker process ended while {doing} ({cause})")
+    advice = "Run it on the reference back end to find the op at fault."
+    return KernelFault("crash", f"the kernel crashed ({cause}). {advice}")
+
+
+client = Client()
+atexit.register(client.stop)

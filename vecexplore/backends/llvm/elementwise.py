@@ -1,0 +1,172 @@
+"""The elementwise core ops in LLVM IR. Each works on a scalar and on a whole vector alike."""
+
+from collections.abc import Callable, Sequence
+from math import inf
+
+from xdsl.dialects.builtin import MemRefType, VectorType, bf16, f16, f32, f64
+from xdsl.ir import Attribute
+
+from vecexplore.backends.kernels import Formula
+from vecexplore.backends.llvm import halves
+from vecexplore.backends.llvm.builder import I1, POINTER, Builder, Type, Value, constant
+from vecexplore.dialects.types import bit_width, scalar_of, size_of
+
+Rule = Callable[..., Value]
+
+_ON_BITS = {"arith.select", "arith.bitcast"}
+
+
+def llvm_type(type: Attribute) -> Type:
+    if isinstance(type, MemRefType):
+        return POINTER
+    scalar = scalar_of(type)
+    element = "float" if scalar == f32 else "double" if scalar == f64 else f"i{bit_width(type)}"
+    return Type(element, size_of(type) if isinstance(type, VectorType) else 0)
+
+
+def compute(b: Builder, formula: Formula, operands: Sequence[Value]) -> Value:
+    rule = RULES[formula.name]
+    if formula.name in _ON_BITS:
+        return rule(b, formula, *operands)
+    wide = [halves.widen(b, operand, formula.source) for operand in operands]
+    return halves.narrow(b, rule(b, formula, *wide), formula.target)
+
+
+def _computed(type: Attribute) -> str:
+    return "float" if type in (f16, bf16) else llvm_type(type).element
+
+
+def _instruction(opcode: str) -> Rule:
+    return lambda b, formula, x, y: b.binary(opcode, x, y)
+
+
+def _intrinsic(name: str, *flags: Value) -> Rule:
+    return lambda b, formula, *operands: b.intrinsic(name, *operands, *flags)
+
+
+def _library(name: str) -> Rule:
+    def rule(b: Builder, formula: Formula, *operands: Value) -> Value:
+        function = name if formula.source == f64 else f"{name}f"
+        return b.each_lane(lambda *scalars: b.call(function, *scalars), *operands)
+
+    return rule
+
+
+def _conversion(opcode: str) -> Rule:
+    return lambda b, formula, x: b.cast(opcode, x, _computed(formula.target))
+
+
+def _resize(signed: bool) -> Rule:
+    return lambda b, formula, x: b.resize(x, _computed(formula.target), signed)
+
+
+def _shift(opcode: str) -> Rule:
+    """Too long a shift gives any value in MLIR, but in LLVM it could spoil the code around it."""
+
+    def rule(b: Builder, formula: Formula, x: Value, y: Value) -> Value:
+        return b.let(x.type, f"freeze {b.binary(opcode, x, y)}")
+
+    return rule
+
+
+def _truncate_float(b: Builder, formula: Formula, x: Value) -> Value:
+    return b.cast("fptrunc", x, "float") if formula.target == f32 else x
+
+
+def _rounded_quotient(up: bool) -> Rule:
+    def rule(b: Builder, formula: Formula, x: Value, y: Value) -> Value:
+        quotient, remainder = b.binary("sdiv", x, y), b.binary("srem", x, y)
+        cut_short = b.compare("sge" if up else "slt", b.binary("xor", remainder, y), 0)
+        step = b.binary("and", cut_short, b.compare("ne", remainder, 0))
+        return b.binary("add" if up else "sub", quotient, b.cast("zext", step, x.type.element))
+
+    return rule
+
+
+def _fma(b: Builder, formula: Formula, *operands: Value) -> Value:
+    if formula.source in (f16, bf16):  # in f32 it would round twice
+        operands = tuple(b.cast("fpext", x, "double") for x in operands)
+    return b.intrinsic("fma", *operands)
+
+
+def _rsqrt(b: Builder, formula: Formula, x: Value) -> Value:
+    return b.binary("fdiv", constant(x.type, 1.0), b.intrinsic("sqrt", x))
+
+
+def _compare(b: Builder, formula: Formula, x: Value, y: Value) -> Value:
+    return b.compare(formula.relation, x, y)
+
+
+def _size_is(relation: str) -> Rule:
+    return lambda b, formula, x: b.compare(relation, b.intrinsic("fabs", x), inf)
+
+
+_DEFINED_EVERYWHERE = constant(I1, 0)
+_LIBRARY_NAMES = (
+    *("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "cos", "cosh", "erf"),
+    *("exp", "exp2", "expm1", "log", "log10", "log1p", "log2", "sin", "sinh", "tan", "tanh"),
+)
+
+RULES: dict[str, Rule] = {
+    "arith.addi": _instruction("add"),
+    "arith.subi": _instruction("sub"),
+    "arith.muli": _instruction("mul"),
+    "arith.divsi": _instruction("sdiv"),
+    "arith.divui": _instruction("udiv"),
+    "arith.remsi": _instruction("srem"),
+    "arith.remui": _instruction("urem"),
+    "arith.floordivsi": _rounded_quotient(up=False),
+    "arith.ceildivsi": _rounded_quotient(up=True),
+    "arith.andi": _instruction("and"),
+    "arith.ori": _instruction("or"),
+    "arith.xori": _instruction("xor"),
+    "arith.shli": _shift("shl"),
+    "arith.shrsi": _shift("ashr"),
+    "arith.shrui": _shift("lshr"),
+    "arith.minsi": _intrinsic("smin"),
+    "arith.maxsi": _intrinsic("smax"),
+    "arith.minui": _intrinsic("umin"),
+    "arith.maxui": _intrinsic("umax"),
+    "arith.addf": _instruction("fadd"),
+    "arith.subf": _instruction("fsub"),
+    "arith.mulf": _instruction("fmul"),
+    "arith.divf": _instruction("fdiv"),
+    "arith.remf": _library("fmod"),
+    "arith.negf": lambda b, formula, x: b.let(x.type, f"fneg {x}"),
+    "arith.minimumf": _intrinsic("minimum"),
+    "arith.maximumf": _intrinsic("maximum"),
+    "arith.minnumf": _intrinsic("minnum"),
+    "arith.maxnumf": _intrinsic("maxnum"),
+    "arith.cmpi": _compare,
+    "arith.cmpf": _compare,
+    "arith.select": lambda b, formula, *operands: b.select(*operands),
+    "arith.index_cast": _resize(signed=True),
+    "arith.index_castui": _resize(signed=False),
+    "arith.extsi": _conversion("sext"),
+    "arith.extui": _conversion("zext"),
+    "arith.trunci": _conversion("trunc"),
+    "arith.extf": _conversion("fpext"),
+    "arith.truncf": _truncate_float,
+    "arith.sitofp": _conversion("sitofp"),
+    "arith.uitofp": _conversion("uitofp"),
+    "arith.fptosi": _conversion("fptosi"),
+    "arith.fptoui": _conversion("fptoui"),
+    "arith.bitcast": lambda b, formula, x: b.cast("bitcast", x, llvm_type(formula.target).element),
+    "math.absf": _intrinsic("fabs"),
+    "math.absi": _intrinsic("abs", _DEFINED_EVERYWHERE),
+    "math.ctlz": _intrinsic("ctlz", _DEFINED_EVERYWHERE),
+    "math.cttz": _intrinsic("cttz", _DEFINED_EVERYWHERE),
+    "math.roundeven": _intrinsic("rint"),  # the same, and in every C library
+    "math.rsqrt": _rsqrt,
+    "math.powf": _library("pow"),
+    "math.fma": _fma,
+    "vector.fma": _fma,
+    "math.isnan": lambda b, formula, x: b.compare("uno", x, x),
+    "math.isinf": _size_is("oeq"),
+    "math.isfinite": _size_is("one"),
+    **{
+        f"math.{name}": _intrinsic(name)
+        for name in ("ceil", "floor", "round", "trunc", "sqrt", "copysign", "ctpop")
+    },
+    **{f"math.{name}": _library(name) for name in _LIBRARY_NAMES},
+}

@@ -1,0 +1,83 @@
+"""f16 and bf16 on the CPU: held as 16 bits, and computed as f32.
+
+LLVM would call a runtime library for these conversions, and a JIT has none to link with.
+"""
+
+from xdsl.dialects.builtin import bf16, f16
+from xdsl.ir import Attribute
+
+from vecexplore.backends.llvm.builder import Builder, Value, constant
+
+_MAGNITUDE, _INFINITY = 0x7FFF_FFFF, 0x7F80_0000
+_REBIAS = 127 - 15
+
+
+def is_native() -> bool:
+    from vecexplore.backends.llvm.jit import converts_halves  # LLVM is slow to load
+
+    return converts_halves()
+
+
+def widen(b: Builder, value: Value, type: Attribute) -> Value:
+    """A value of the scalar `type` as one that LLVM can compute with."""
+    if type == bf16:
+        return b.cast("bitcast", b.binary("shl", b.cast("zext", value, "i32"), 16), "float")
+    if type != f16:
+        return value
+    if is_native():
+        return b.cast("fpext", b.cast("bitcast", value, "half"), "float")
+    return _from_f16(b, b.cast("zext", value, "i32"))
+
+
+def narrow(b: Builder, value: Value, type: Attribute) -> Value:
+    """A computed value as one of the scalar `type`, rounded to nearest, ties to even."""
+    if type not in (f16, bf16):
+        return value
+    if value.type.element == "double":
+        value = _round_to_odd(b, value)
+    if type == f16 and is_native():
+        return b.cast("bitcast", b.cast("fptrunc", value, "half"), "i16")
+    return b.cast("trunc", (_to_f16 if type == f16 else _to_bf16)(b, value), "i16")
+
+
+def _round_to_odd(b: Builder, exact: Value) -> Value:
+    """An f32 whose last bit says that more followed, so that rounding it again does no harm."""
+    near = b.cast("fptrunc", exact, "float")
+    back = b.cast("fpext", near, "double")
+    overshot = b.compare("ogt", b.intrinsic("fabs", back), b.intrinsic("fabs", exact))
+    bits = b.binary("sub", b.cast("bitcast", near, "i32"), b.cast("zext", overshot, "i32"))
+    sticky = b.cast("zext", b.compare("one", back, exact), "i32")
+    return b.cast("bitcast", b.binary("or", bits, sticky), "float")
+
+
+def _drop_bits(b: Builder, bits: Value, count: int) -> Value:
+    odd = b.binary("and", b.binary("lshr", bits, count), 1)
+    return b.binary(
+        "lshr", b.binary("add", b.binary("add", bits, odd), 2 ** (count - 1) - 1), count
+    )
+
+
+def _to_bf16(b: Builder, value: Value) -> Value:
+    rounded = _drop_bits(b, b.cast("bitcast", value, "i32"), 16)
+    return b.select(b.compare("ord", value, value), rounded, 0x7FC0)
+
+
+def _from_f16(b: Builder, bits: Value) -> Value:
+    sign = b.binary("shl", b.binary("and", bits, 0x8000), 16)
+    rest = b.binary("shl", b.binary("and", bits, 0x7FFF), 13)
+    # Scaling moves the exponent's bias, and normalises a subnormal on the way.
+    scaled = b.binary("fmul", b.cast("bitcast", rest, "float"), 2.0**_REBIAS)
+    finite = b.compare("ult", rest, 0x7C00 << 13)
+    magnitude = b.select(finite, b.cast("bitcast", scaled, "i32"), b.binary("or", rest, _INFINITY))
+    return b.cast("bitcast", b.binary("or", sign, magnitude), "float")
+
+
+def _to_f16(b: Builder, value: Value) -> Value:
+    bits = b.cast("bitcast", value, "i32")
+    rest, size = b.binary("and", bits, _MAGNITUDE), b.intrinsic("fabs", value)
+    normal = b.intrinsic("umin", _drop_bits(b, b.binary("sub", rest, _REBIAS << 23), 13), 0x7C00)
+    # Next to 0.5, an f32's last bit is worth an f16 subnormal's, so the adder does the rounding.
+    tiny = b.binary("and", b.cast("bitcast", b.binary("fadd", size, 0.5), "i32"), 0x7FF)
+    magnitude = b.select(b.compare("olt", size, 2.0**-14), tiny, normal)
+    magnitude = b.select(b.compare("uno", size, size), constant(bits.type, 0x7E00), magnitude)
+    return b.binary("or", b.binary("and", b.binary("lshr", bits, 16), 0x8000), magnitude)

@@ -1,0 +1,316 @@
+"""A kernel as an LLVM function that runs a range of blocks, each as its schedule says.
+
+    void kernel(ptr parameters, ptr scratch, i64 first_block, i64 end_block)
+
+`parameters` holds the launch's six sizes and then the kernel's parameters, in eight bytes each.
+`scratch` belongs to the calling core: shared buffers, stored values, then private buffers.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from xdsl.dialects import scf
+from xdsl.ir import Operation, SSAValue
+
+from vecexplore.backends.kernels import Kernel, buffer_bytes, is_constant
+from vecexplore.backends.llvm.builder import I64, POINTER, Builder, Cell, Value, constant
+from vecexplore.backends.llvm.elementwise import llvm_type
+from vecexplore.backends.llvm.schedule import (
+    Count,
+    Move,
+    Node,
+    Once,
+    Schedule,
+    Send,
+    Steered,
+    Task,
+    Threads,
+    Warps,
+    finals,
+    incoming,
+)
+from vecexplore.backends.llvm.thread import Thread
+from vecexplore.backends.plan import Code, Scratch, round_up
+from vecexplore.backends.worker.device import MAX_THREADS
+from vecexplore.dialects.arith import CmpiOp
+from vecexplore.dialects.gpu import WARP_SIZE, ShuffleOp
+from vecexplore.dialects.types import bit_width
+
+_STACK_BYTES = 2048
+"""Private buffers up to this total go on the stack, from where LLVM can move them to registers."""
+
+_SCRATCH, _PRIVATE = Value(POINTER, "%scratch"), Value(POINTER, "%private")
+_MIRRORED = {"sgt": "slt", "ugt": "ult", "sge": "sle", "uge": "ule", "eq": "eq"}
+
+
+class Group(NamedTuple):
+    """The threads that run together here: a block or a warp. It is never empty."""
+
+    first: Value
+    end: Value
+
+
+def llvm_code(kernels: Sequence[Kernel]) -> Code:
+    declarations: dict[str, str] = {}
+    functions = [_Function(kernel, Builder(declarations)) for kernel in kernels]
+    text = "\n\n".join([*(function.write() for function in functions), *declarations.values()])
+    return Code(text + "\n", {function.kernel.name: function.scratch for function in functions})
+
+
+class _Function:
+    def __init__(self, kernel: Kernel, builder: Builder) -> None:
+        self.kernel, self.launch, self.b = kernel, kernel.launch, builder
+        self.t = Thread(builder)
+        self.schedule = Schedule(kernel.launch)
+        self.scratch = Scratch()
+        self._capacity = round_up(
+            min(max(kernel.threads or MAX_THREADS, 1), MAX_THREADS), WARP_SIZE
+        )
+        self._arrays: dict[object, int] = {}
+        self._private: dict[SSAValue, int] = {}
+        self._homes: dict[SSAValue, SSAValue] = {}
+        self._cells: dict[SSAValue, Cell] = {}
+        self._trips: dict[Operation, Value] = {}
+
+    def write(self) -> str:
+        b = self.b
+        self._read_parameters()
+        self._place_buffers()
+        x, y, z = map(self.t.get, self.launch.block_dims)
+        block = Group(constant(I64, 0), b.binary("mul", b.binary("mul", x, y), z))
+        with b.count_up("block", Value(I64, "%first"), Value(I64, "%end")) as number:
+            self._define_ids(self.launch.block_ids, number, self.launch.grid_dims)
+            self._run(self.schedule.nodes, block)
+        # "no-builtins" keeps LLVM from turning a loop into memcpy, which is vector code.
+        head = (
+            f"define void @{self.kernel.name}(ptr noalias %parameters, ptr noalias %scratch,"
+            ' i64 %first, i64 %end) nounwind "no-builtins" {'
+        )
+        private = f"  %private = getelementptr i8, {_SCRATCH}, i64 {self.scratch.per_block}"
+        return "\n".join([head, "entry:", *b.prologue, private, *b.lines, "  ret void", "}"])
+
+    def _read_parameters(self) -> None:
+        values = [*self.launch.grid_dims, *self.launch.block_dims, *self.kernel.parameters]
+        known = dict(zip(values, self.kernel.sizes))
+        for slot, value in enumerate(values):
+            if (size := known.get(value)) is not None:
+                self.t.values[value] = constant(I64, size)
+            else:
+                address = self.b.offset(Value(POINTER, "%parameters"), slot, 8)
+                self.t.values[value] = self.b.load(llvm_type(value.type), address)
+
+    def _reserve(self, size: int) -> int:
+        start = self.scratch.per_block
+        self.scratch = self.scratch._replace(per_block=start + round_up(size, 64))
+        return start
+
+    def _place_buffers(self) -> None:
+        b, values, room = self.b, self.t.values, _STACK_BYTES
+        for buffer in self.launch.shared_buffers:
+            values[buffer] = b.offset(_SCRATCH, self._reserve(buffer_bytes(buffer)))
+        for buffer in sorted(self.launch.private_buffers, key=buffer_bytes):
+            size = buffer_bytes(buffer)
+            if buffer not in self.schedule.reused:
+                self._private[buffer] = self.scratch.per_thread
+                self.scratch = self.scratch._replace(per_thread=self.scratch.per_thread + size)
+            elif size <= room:
+                values[buffer], room = b.stack(f"[{size} x i8], align 16"), room - size
+            else:
+                values[buffer] = b.offset(_SCRATCH, self._reserve(size))
+
+    def _define_ids(self, ids: Sequence[SSAValue], flat: Value, dims: Sequence[SSAValue]) -> None:
+        sizes = [self.t.get(dim) for dim in dims]
+        for axis, (id, size) in enumerate(zip(ids, sizes)):
+            if all(later == constant(I64, 1) for later in sizes[axis + 1 :]):
+                self.t.values[id], flat = flat, constant(I64, 0)
+            else:
+                self.t.values[id] = self.b.binary("urem", flat, size)
+                flat = self.b.binary("udiv", flat, size)
+
+    def _slot(self, owner: object, like: SSAValue, thread: Value) -> Value:
+        """The address of a thread's entry in the array that belongs to `owner`."""
+        size = llvm_type(like.type).size
+        if owner not in self._arrays:
+            self._arrays[owner] = self._reserve(size * self._capacity)
+        return self.b.offset(self.b.offset(_SCRATCH, self._arrays[owner]), thread, size)
+
+    def _restore(self, values: Sequence[SSAValue], thread: Value) -> None:
+        """Make `values` those of `thread`."""
+        self._define_ids(self.launch.thread_ids, thread, self.launch.block_dims)
+        ready: set[SSAValue] = set(self.launch.thread_ids)
+
+        def fetch(value: SSAValue) -> None:
+            if value in ready or self.schedule.is_uniform(value):
+                return
+            ready.add(value)
+            if self.schedule.is_cheap(value):
+                assert isinstance(value.owner, Operation)
+                for operand in value.owner.operands:
+                    fetch(operand)
+                self.t.emit(value.owner)
+            elif value in self._private:
+                mine = self.b.offset(_PRIVATE, thread, self.scratch.per_thread)
+                self.t.values[value] = self.b.offset(mine, self._private[value])
+            elif value not in self.schedule.reused:
+                slot = self._slot(self._homes.get(value, value), value, thread)
+                self.t.values[value] = self.b.load(llvm_type(value.type), slot)
+
+        for value in values:
+            fetch(value)
+
+    def _run(self, nodes: Sequence[Node], group: Group) -> None:
+        for node in nodes:
+            if isinstance(node, Once):
+                self.t.emit(node.op)
+            elif isinstance(node, Threads):
+                self._threads(node, group)
+            elif isinstance(node, Warps):
+                with self.b.count_up("warp", group.first, group.end, WARP_SIZE) as first:
+                    self._run(node.nodes, Group(first, self._warp_end(first, group)))
+            else:
+                self._steer(node, group)
+
+    def _warp_end(self, first: Value, block: Group) -> Value:
+        end = self.b.binary("add nuw nsw", first, WARP_SIZE)
+        whole_warps = (self.kernel.threads or 1) % WARP_SIZE == 0
+        return end if whole_warps else self.b.intrinsic("umin", end, block.end)
+
+    def _threads(self, loop: Threads, group: Group) -> None:
+        def run(active: Group) -> None:
+            with self.b.count_up("thread", *active) as thread:
+                self._restore(loop.needed, thread)
+                for task in loop.tasks:
+                    self._perform(task, thread, group)
+                for value in loop.defined:
+                    if value in self.schedule.stored:
+                        self.b.store(self.t.get(value), self._slot(value, value, thread))
+
+        fewer = self._admitted(loop, group)
+        if fewer is None:
+            run(group)
+        else:
+            self.b.branch(self.b.compare("slt", *fewer), lambda: run(fewer), lambda: None)
+
+    def _admitted(self, loop: Threads, group: Group) -> Group | None:
+        """The threads that matter to a loop which is only `if thread < k`, `<= k` or `== k`."""
+        guard = loop.tasks[0]
+        if len(loop.tasks) > 1 or not isinstance(guard, scf.IfOp) or guard.results:
+            return None
+        test = guard.cond.owner
+        if len(list(guard.false_region.walk())) > 1 or not isinstance(test, CmpiOp):
+            return None
+        relation, thread, bound = test.relation, test.lhs, test.rhs
+        if self._is_thread_number(bound):
+            relation, thread, bound = _MIRRORED.get(relation, ""), bound, thread
+        if relation not in _MIRRORED.values() or not self._is_thread_number(thread):
+            return None
+        if not self.schedule.is_uniform(bound):
+            return None
+        b, signed = self.b, relation.startswith("s")
+        k = b.resize(self.t.get(bound), "i64", signed)
+        k = b.intrinsic("smin" if signed else "umin", k, group.end)
+        end = k if relation.endswith("t") else b.intrinsic("smin", b.binary("add", k, 1), group.end)
+        return Group(b.intrinsic("smax", k, group.first) if relation == "eq" else group.first, end)
+
+    def _is_thread_number(self, value: SSAValue) -> bool:
+        cast = value.owner
+        if isinstance(cast, Operation) and cast.name.startswith("arith.index_cast"):
+            return bit_width(value.type) >= 16 and self._is_thread_number(cast.operands[0])
+        return value is self.launch.thread_ids[0] and self.kernel.sizes[4:] == [1, 1]
+
+    def _perform(self, task: Task, thread: Value, group: Group) -> None:
+        b, t = self.b, self.t
+        if isinstance(task, Send):
+            b.store(t.get(task.shuffle.value), self._slot(task.shuffle, task.shuffle.value, thread))
+        elif isinstance(task, Move):
+            for target, source in task.pairs:
+                b.store(t.get(source), self._slot(target, target, thread))
+        elif isinstance(task, Count):
+            loop = task.loop
+            gone = b.binary("mul", self._trips[loop], t.get(loop.step))
+            t.values[loop.body.block.args[0]] = b.binary("add", t.get(loop.lb), gone)
+        elif isinstance(task, ShuffleOp):
+            self._receive(task, thread, group)
+        else:
+            t.emit(task)
+
+    def _receive(self, op: ShuffleOp, thread: Value, warp: Group) -> None:
+        b = self.b
+        lane = b.binary("sub nuw nsw", thread, warp.first)
+        offset, width = (b.cast("sext", self.t.get(x), "i64") for x in (op.offset, op.width))
+        opcode = {"xor": "xor", "up": "sub", "down": "add"}.get(op.mode.data)
+        source = b.binary(opcode, lane, offset) if opcode else offset
+        inside = b.compare("slt", source, b.intrinsic("smin", width, WARP_SIZE))
+        valid = b.binary("and", b.compare("sge", source, 0), inside)
+        sender = b.binary("add", warp.first, b.select(valid, source, lane))
+        received = b.load(llvm_type(op.value.type), self._slot(op, op.value, sender))
+        self.t.define(op.results, [received, valid])
+
+    def _steer(self, node: Steered, group: Group) -> None:
+        op = node.op
+        self._pass_uniform(op)
+        _STEERING[op.name](self, op, node.regions, group)
+        for result, final in zip(op.results, finals(op)):
+            if self.schedule.is_uniform(result):
+                self.t.values[result] = self._cell(final).get()
+            else:
+                self._homes[result] = final
+
+    def _cell(self, value: SSAValue) -> Cell:
+        if value not in self._cells:
+            self._cells[value] = Cell(self.b, llvm_type(value.type))
+        return self._cells[value]
+
+    def _pass_uniform(self, op: Operation) -> None:
+        """The thread loops have moved the other values along this edge."""
+        for target, source in incoming(op):
+            if self.schedule.is_uniform(target):
+                self._cell(target).set(self.t.get(source))
+
+    def _region(self, op: Operation, number: int, nodes: list[list[Node]], group: Group) -> Any:
+        """Runs a region of a steered op, and gives its terminator."""
+        block = op.regions[number].block
+        for argument in block.args:
+            if argument in self._cells:
+                self.t.values[argument] = self._cells[argument].get()
+        self._run(nodes[number], group)
+        assert block.last_op
+        self._pass_uniform(block.last_op)
+        return block.last_op
+
+    def _of_first_thread(self, values: Sequence[SSAValue], group: Group) -> list[Value]:
+        self._restore([value for value in values if not is_constant(value)], group.first)
+        return [self.t.get(value) for value in values]
+
+    def steer_for(self, op: scf.ForOp, regions: list[list[Node]], group: Group) -> None:
+        b = self.b
+        lower, upper, step = self._of_first_thread((op.lb, op.ub, op.step), group)
+        trips = Cell(b, lower.type, constant(lower.type, 0))
+        with b.loop("for") as proceed_if:
+            self._trips[op] = trip = trips.get()
+            now = b.binary("add", lower, b.binary("mul", trip, step))
+            proceed_if(b.compare("slt", now, upper))
+            self.t.values[op.body.block.args[0]] = now
+            self._region(op, 0, regions, group)
+            trips.set(b.binary("add", trip, 1))
+
+    def steer_if(self, op: scf.IfOp, regions: list[list[Node]], group: Group) -> None:
+        (test,) = self._of_first_thread([op.cond], group)
+        self.b.branch(
+            test,
+            lambda: self._region(op, 0, regions, group),
+            lambda: len(regions) > 1 and self._region(op, 1, regions, group),
+        )
+
+    def steer_while(self, op: scf.WhileOp, regions: list[list[Node]], group: Group) -> None:
+        with self.b.loop("while") as proceed_if:
+            condition = self._region(op, 0, regions, group)
+            proceed_if(*self._of_first_thread(condition.operands[:1], group))
+            self._region(op, 1, regions, group)
+
+
+_STEERING: dict[str, Callable[..., None]] = {
+    "scf.for": _Function.steer_for,
+    "scf.if": _Function.steer_if,
+    "scf.while": _Function.steer_while,
+}

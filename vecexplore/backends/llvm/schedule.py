@@ -1,0 +1,286 @@
+"""How one core runs a block: loops over its threads, split wherever threads must meet.
+
+    a; barrier; b                =>   for each thread: a
+                                      for each thread: b
+
+    a; r = shuffle v; b          =>   for each warp:
+                                        for each lane: a; send v
+                                        for each lane: r = receive; b
+
+Control flow around a barrier or shuffle is *steered*: it stays outside the thread loops, and goes
+the way of the group's first thread. A value that crosses from one thread loop to another is kept
+once if it is *uniform*, computed again if it is cheap, and otherwise *stored* for each thread.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Operation, SSAValue
+
+from vecexplore.backends.kernels import free_values, is_buffer, is_constant
+from vecexplore.dialects.gpu import BarrierOp, LaunchOp, ShuffleOp
+from vecexplore.dialects.types import is_integer, shape_of
+
+_MAX_RECOMPUTED_OPS = 24
+_TOUCH_MEMORY = {"memref.load", "memref.store", "memref.atomic_rmw", "vector.load", "vector.store"}
+
+
+class Send(NamedTuple):
+    """A lane offers its value to a shuffle."""
+
+    shuffle: ShuffleOp
+
+
+class Count(NamedTuple):
+    """A thread works out its own counter in a steered loop."""
+
+    loop: scf.ForOp
+
+
+class Move(NamedTuple):
+    """Values flow along an edge of steered control flow, as (target, source) pairs."""
+
+    pairs: list[tuple[SSAValue, SSAValue]]
+
+
+Task = Operation | Send | Count | Move
+
+
+@dataclass
+class Threads:
+    """One loop over the threads of a block or a warp."""
+
+    tasks: list[Task] = field(default_factory=list)
+
+    @property
+    def defined(self) -> list[SSAValue]:
+        results = [r for task in self.tasks if isinstance(task, Operation) for r in task.results]
+        return results + [t.loop.body.block.args[0] for t in self.tasks if isinstance(t, Count)]
+
+    @property
+    def needed(self) -> list[SSAValue]:
+        """What the loop uses from outside itself."""
+        defined = set(self.defined)
+        used = dict.fromkeys(value for task in self.tasks for value in _inputs(task))
+        return [value for value in used if value not in defined and not is_constant(value)]
+
+
+class Once(NamedTuple):
+    op: Operation
+
+
+class Warps(NamedTuple):
+    nodes: list["Node"]
+
+
+class Steered(NamedTuple):
+    op: Operation
+    regions: list[list["Node"]]
+
+
+Node = Threads | Once | Warps | Steered
+
+
+def _inputs(task: Task) -> Sequence[SSAValue]:
+    if isinstance(task, Send):
+        return [task.shuffle.value]
+    if isinstance(task, Count):
+        return [task.loop.lb, task.loop.step]
+    if isinstance(task, Move):
+        return [source for _, source in task.pairs]
+    return free_values([task])
+
+
+def incoming(op: Operation) -> list[tuple[SSAValue, SSAValue]]:
+    """The (target, source) pairs that a loop's start or a terminator assigns.
+
+    A loop's results are the last values of some of its block arguments: see `finals`.
+    """
+    parent = op.parent_op()
+    if isinstance(op, scf.ForOp):
+        return list(zip(op.body.block.args[1:], op.iter_args))
+    if isinstance(op, scf.WhileOp):
+        return list(zip(op.before_region.block.args, op.operands))
+    if isinstance(op, scf.ConditionOp) and isinstance(parent, scf.WhileOp):
+        return list(zip(parent.after_region.block.args, op.operands[1:]))
+    if isinstance(op, scf.YieldOp) and parent is not None:
+        targets = [target for target, _ in incoming(parent)]
+        return list(zip(parent.results if isinstance(parent, scf.IfOp) else targets, op.operands))
+    return []
+
+
+def finals(op: Operation) -> Sequence[SSAValue]:
+    """The targets that hold the results of a control op when it ends."""
+    if isinstance(op, scf.ForOp):
+        return op.body.block.args[1:]
+    return op.after_region.block.args if isinstance(op, scf.WhileOp) else op.results
+
+
+def controls(op: Operation) -> Sequence[SSAValue]:
+    """The values that decide which way a control op goes."""
+    if isinstance(op, scf.WhileOp):
+        return list(op.before_region.block.ops)[-1].operands[:1]
+    return op.operands[: 3 if isinstance(op, scf.ForOp) else 1]
+
+
+def _blocks(op: Operation) -> list[Block]:
+    return [block for region in op.regions for block in region.blocks]
+
+
+def _around(launch: LaunchOp, kind: type[Operation]) -> set[Operation]:
+    """The ops of a kind, and the control ops that hold them."""
+    found: set[Operation] = set()
+    for op in launch.body.walk():
+        holder: Operation | None = op if isinstance(op, kind) else None
+        while holder is not None and holder is not launch and holder not in found:
+            found.add(holder)
+            holder = holder.parent_op()
+    return found
+
+
+class Schedule:
+    def __init__(self, launch: LaunchOp) -> None:
+        self._launch = launch
+        self._barriers, self._shuffles = _around(launch, BarrierOp), _around(launch, ShuffleOp)
+        self._steered = {op for op in self._barriers | self._shuffles if op.regions}
+        self._varying: set[SSAValue] = {*launch.thread_ids, *launch.private_buffers}
+        self._find_varying()
+        self._cost: dict[SSAValue, int] = dict.fromkeys(launch.thread_ids, 0)
+        self._loops: list[Threads] = []
+        self.nodes = self._split(self._tasks(launch.body.block), in_warp=False)
+        crossing = [value for loop in self._loops for value in loop.needed]
+        crossing += [value for op in self._steered for value in controls(op)]
+        self.stored = {v for v in crossing if not self.is_uniform(v) and not self.is_cheap(v)}
+        self.stored -= set(launch.private_buffers)
+        self.reused = self._reusable_buffers()
+
+    def is_uniform(self, value: SSAValue) -> bool:
+        return value not in self._varying
+
+    def is_cheap(self, value: SSAValue) -> bool:
+        """Whether a few integer ops give it from thread ids and uniform values."""
+        return value in self._cost
+
+    def _is_pure(self, op: Operation) -> bool:
+        return not (op.regions or op.name in _TOUCH_MEMORY or op in self._shuffles)
+
+    def _find_varying(self) -> None:
+        """Values are taken for uniform until shown otherwise, so that loops can carry them."""
+        known = 0
+        while known != len(self._varying):
+            known = len(self._varying)
+            self._varying.update(self._tainted(self._launch.body.block))
+
+    def _tainted(self, block: Block) -> Iterator[SSAValue]:
+        varying = self._varying
+        for op in block.ops:
+            if op in self._steered:
+                yield from self._tainted_by_control(op)
+            elif not self._is_pure(op) or not varying.isdisjoint(op.operands):
+                yield from op.results
+
+    def _tainted_by_control(self, op: Operation) -> Iterator[SSAValue]:
+        varying = self._varying
+        if isinstance(op, scf.ForOp) and not varying.isdisjoint((op.lb, op.step)):
+            yield op.body.block.args[0]
+        edges = incoming(op)
+        for block in _blocks(op):
+            yield from self._tainted(block)
+            edges += incoming(block.last_op) if block.last_op else []
+        warps_may_differ = not varying.isdisjoint(controls(op))
+        yield from (target for target, source in edges if warps_may_differ or source in varying)
+        yield from (result for result, final in zip(op.results, finals(op)) if final in varying)
+
+    def _tasks(self, block: Block) -> list[Task]:
+        tasks: list[Task] = []
+        loop = block.parent_op()
+        if isinstance(loop, scf.ForOp) and not self.is_uniform(block.args[0]):
+            tasks.append(Count(loop))
+        for op in block.ops:
+            if op in self._steered or op is block.last_op:
+                pairs = [pair for pair in incoming(op) if not self.is_uniform(pair[0])]
+                tasks += [Move(pairs)] if pairs else []
+            if isinstance(op, ShuffleOp):
+                tasks.append(Send(op))
+            if op is not block.last_op and not self._is_computed_on_demand(op):
+                tasks.append(op)
+        return tasks
+
+    def _is_computed_on_demand(self, op: Operation) -> bool:
+        if op.name == "arith.constant":
+            return True
+        if not self._is_pure(op) or len(op.results) != 1:
+            return False
+        result = op.results[0]
+        if self.is_uniform(result) or shape_of(result.type) or not is_integer(result.type):
+            return False
+        varying = [value for value in op.operands if not self.is_uniform(value)]
+        cost = 1 + sum(self._cost.get(value, _MAX_RECOMPUTED_OPS) for value in varying)
+        if cost <= _MAX_RECOMPUTED_OPS:
+            self._cost[result] = cost
+        return self.is_cheap(result)
+
+    def _split(self, tasks: list[Task], in_warp: bool) -> list[Node]:
+        if in_warp:
+            return self._thread_loops(tasks, in_warp)
+        nodes: list[Node] = []
+        for waits, group in groupby(
+            tasks, lambda t: isinstance(t, Operation) and t in self._barriers
+        ):
+            run = list(group)
+            if waits:
+                nodes += [self._steer(op, False) for op in run if _has_regions(op)]  # type: ignore[arg-type]
+            elif any(isinstance(task, Operation) and task in self._shuffles for task in run):
+                nodes.append(Warps(self._thread_loops(run, True)))
+            else:
+                nodes += self._thread_loops(run, False)
+        return nodes
+
+    def _steer(self, op: Operation, in_warp: bool) -> Steered:
+        return Steered(op, [self._split(self._tasks(block), in_warp) for block in _blocks(op)])
+
+    def _thread_loops(self, tasks: list[Task], in_warp: bool) -> list[Node]:
+        """Uniform ops need nothing from the loop that is being filled, so they go ahead of it."""
+        nodes: list[Node] = []
+        waiting: list[Task] = []
+        for task in tasks:
+            if isinstance(task, Operation) and task in self._steered:
+                nodes += [*self._close(waiting), self._steer(task, in_warp)]
+            elif isinstance(task, Operation) and self._is_hoisted(task):
+                nodes.append(Once(task))
+            else:
+                waiting.append(task)
+                nodes += self._close(waiting) if isinstance(task, Send) else []
+        return nodes + self._close(waiting)
+
+    def _is_hoisted(self, op: Operation) -> bool:
+        return self._is_pure(op) and all(map(self.is_uniform, op.results))
+
+    def _close(self, waiting: list[Task]) -> list[Node]:
+        """Plain ifs get a loop each, which may then skip the threads that they exclude."""
+        apart = all(isinstance(task, scf.IfOp) and not task.results for task in waiting)
+        loops = [Threads([task]) for task in waiting] if apart else [Threads(list(waiting))]
+        waiting.clear()
+        self._loops += loops
+        return list(loops)
+
+    def _reusable_buffers(self) -> set[SSAValue]:
+        """The private buffers that a thread is done with before the next thread starts."""
+        if any(map(is_buffer, self.stored)):
+            return set()
+        outermost = [
+            n for node in self.nodes for n in (node.nodes if isinstance(node, Warps) else [node])
+        ]
+        once = {id(node) for node in outermost}
+        users: dict[SSAValue, list[Threads]] = {b: [] for b in self._launch.private_buffers}
+        for loop in self._loops:
+            for value in users.keys() & loop.needed:
+                users[value].append(loop)
+        return {b for b, loops in users.items() if len(loops) <= 1 and once >= set(map(id, loops))}
+
+
+def _has_regions(task: Task) -> bool:
+    return isinstance(task, Operation) and bool(task.regions)

@@ -1,0 +1,155 @@
+"""What one thread does between two synchronisations, in LLVM IR."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import scf
+from xdsl.ir import Block, Operation, SSAValue
+
+from vecexplore.backends.kernels import entry_for, formula_of
+from vecexplore.backends.llvm.builder import I1, I64, Builder, Cell, Type, Value, constant
+from vecexplore.backends.llvm.elementwise import RULES, compute, llvm_type
+from vecexplore.dialects.memref import AtomicRmwOp
+from vecexplore.dialects.types import byte_width, is_float, memory_space
+from vecexplore.ir.values import constant_of
+
+
+class Thread:
+    """Translates ops one by one. `values` holds what each SSA value is at this point."""
+
+    def __init__(self, builder: Builder) -> None:
+        self.b = builder
+        self.values: dict[SSAValue, Value] = {}
+
+    def get(self, value: SSAValue) -> Value:
+        data = constant_of(value)
+        if data is None:
+            return self.values[value]
+        if is_float(value.type) and data.itemsize == 2:
+            data = data.view(np.int16)
+        return constant(llvm_type(value.type), data.reshape(-1).tolist())
+
+    def define(self, values: Sequence[SSAValue], as_: Sequence[Value]) -> None:
+        self.values.update(zip(values, as_))
+
+    def emit(self, op: Operation) -> None:
+        self.define(op.results, entry_for(OPS, op, "a kernel")(self, op))
+
+    def enter(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
+        """The operands of the block's terminator."""
+        self.define(block.args, arguments)
+        *ops, last = block.ops
+        for op in ops:
+            self.emit(op)
+        return [self.get(value) for value in last.operands]
+
+    def cells(self, values: Sequence[SSAValue]) -> list[Cell]:
+        return [Cell(self.b, llvm_type(value.type)) for value in values]
+
+    def address(self, op: Any) -> Value:
+        return self.b.offset(self.get(op.base), self.get(op.indices[0]), byte_width(op.base.type))
+
+    def position(self, op: Any) -> Value:
+        (at,) = op.position
+        return constant(I64, max(at, 0)) if isinstance(at, int) else self.get(at)
+
+
+def assign(cells: Sequence[Cell], values: Sequence[Value]) -> None:
+    for cell, value in zip(cells, values):
+        cell.set(value)
+
+
+def read(cells: Sequence[Cell]) -> list[Value]:
+    return [cell.get() for cell in cells]
+
+
+def _for(t: Thread, op: scf.ForOp) -> list[Value]:
+    counter, *carried = cells = t.cells(op.body.block.args)
+    assign(cells, [t.get(value) for value in (op.lb, *op.iter_args)])
+    with t.b.loop("for") as proceed_if:
+        now = counter.get()
+        proceed_if(t.b.compare("slt", now, t.get(op.ub)))
+        assign(carried, t.enter(op.body.block, [now, *read(carried)]))
+        counter.set(t.b.binary("add nsw", now, t.get(op.step)))
+    return read(carried)
+
+
+def _if(t: Thread, op: scf.IfOp) -> list[Value]:
+    results = t.cells(op.results)
+
+    def side(number: int) -> None:
+        for block in op.regions[number].blocks:
+            assign(results, t.enter(block, ()))
+
+    t.b.branch(t.get(op.cond), lambda: side(0), lambda: side(1))
+    return read(results)
+
+
+def _while(t: Thread, op: scf.WhileOp) -> list[Value]:
+    carried = t.cells(op.operands)
+    assign(carried, [t.get(value) for value in op.operands])
+    with t.b.loop("while") as proceed_if:
+        again, *passed = t.enter(op.before_region.block, read(carried))
+        proceed_if(again)
+        assign(carried, t.enter(op.after_region.block, passed))
+    return passed
+
+
+def _elementwise(t: Thread, op: Operation) -> list[Value]:
+    return [compute(t.b, formula_of(op), [t.get(value) for value in op.operands])]
+
+
+def _load(t: Thread, op: Any) -> list[Value]:
+    return [t.b.load(llvm_type(op.result.type), t.address(op))]
+
+
+def _store(t: Thread, op: Any) -> list[Value]:
+    t.b.store(t.get(op.value), t.address(op))
+    return []
+
+
+def _atomic(t: Thread, op: AtomicRmwOp) -> list[Value]:
+    b, address, operand = t.b, t.address(op), t.get(op.value)
+
+    def combined(old: Value) -> Value:
+        return operand if op.operation == "assign" else compute(b, formula_of(op), [old, operand])
+
+    if memory_space(op.base.type) != "global":  # a block's threads take turns on one core
+        old = b.load(operand.type, address)
+        b.store(combined(old), address)
+        return [old]
+    stored = operand.type.stored
+    word = Type(f"i{stored.bits}")
+    with b.loop("atomic") as proceed_if:
+        seen = b.let(word, f"load atomic {word}, {address} monotonic, align {word.size}")
+        old = b.from_memory(b.cast("bitcast", seen, stored.element), operand.type)
+        new = b.cast("bitcast", b.to_memory(combined(old)), word.element)
+        pair = b.let(word, f"cmpxchg {address}, {seen}, {new} acq_rel monotonic")
+        swapped = b.let(I1, f"extractvalue {{{word}, i1}} {pair.text}, 1")
+        proceed_if(b.binary("xor", swapped, 1))
+    return [old]
+
+
+def _broadcast(t: Thread, op: Any) -> list[Value]:
+    return [t.b.assemble([t.get(op.source)] * llvm_type(op.result.type).lanes)]
+
+
+OPS: dict[str, Callable[[Thread, Any], Sequence[Value]]] = {
+    **dict.fromkeys(RULES, _elementwise),
+    "arith.constant": lambda t, op: [],  # inlined where it is used
+    "scf.for": _for,
+    "scf.if": _if,
+    "scf.while": _while,
+    "vector.broadcast": _broadcast,
+    "vector.from_elements": lambda t, op: [t.b.assemble([t.get(x) for x in op.operands])],
+    "vector.extract": lambda t, op: [t.b.extract(t.get(op.source), t.position(op))],
+    "vector.insert": lambda t, op: [t.b.insert(t.get(op.dest), t.get(op.value), t.position(op))],
+    "vector.load": _load,
+    "vector.store": _store,
+    "memref.load": _load,
+    "memref.store": _store,
+    "memref.atomic_rmw": _atomic,
+    "memref.cast": lambda t, op: [t.get(op.operands[0])],
+    "memref.view": lambda t, op: [t.b.offset(t.get(op.source), t.get(op.byte_shift))],
+}

@@ -1,0 +1,42 @@
+"""A core module's generated code, and what it costs on a GPU. Nothing here needs one."""
+
+from xdsl.dialects.builtin import ModuleOp
+
+from vecexplore.backends import nvrtc
+from vecexplore.backends.c.cuda import cuda_code
+from vecexplore.backends.kernels import kernels_of
+from vecexplore.backends.llvm.kernel import llvm_code
+from vecexplore.backends.nvrtc import Resources
+from vecexplore.errors import InputError, near_miss
+
+TARGETS = ("cuda", "ptx", "sass", "llvm", "cubin")
+
+
+def emit(module: ModuleOp, to: str, arch: str = "sm_90") -> str | bytes:
+    """Text, or bytes for `cubin`. `llvm` is the optimized code that the `cpu` back end runs."""
+    if to not in TARGETS:
+        hint = near_miss(str(to), TARGETS)
+        raise InputError(f"unknown target '{to}'.{hint} The targets: {', '.join(TARGETS)}.")
+    kernels = kernels_of(module)
+    if to == "llvm":
+        from vecexplore.backends.llvm.jit import optimized  # LLVM is slow to load
+
+        return str(optimized(llvm_code(kernels).text))
+    source = cuda_code(kernels).text
+    if to == "cuda":
+        return source
+    compiled = nvrtc.compile_cuda(source, arch)
+    if to == "sass":
+        return nvrtc.disassemble(compiled.cubin)
+    return compiled.ptx if to == "ptx" else compiled.cubin
+
+
+def resources(module: ModuleOp, arch: str = "sm_90") -> list[Resources]:
+    """One entry for each launch, in program order."""
+    code = cuda_code(kernels_of(module))
+    found = nvrtc.resources_in(nvrtc.compile_cuda(code.text, arch).log)
+    # ptxas does not see shared memory that is asked for at the launch.
+    return [
+        found[name]._replace(shared_bytes=found[name].shared_bytes + scratch.per_block)
+        for name, scratch in code.scratch.items()
+    ]

@@ -1,0 +1,1 @@
+"""The process that runs compiled code. Nothing in here may import xDSL."""

@@ -1,0 +1,67 @@
+"""What a device must offer, and the limits that a launch must keep."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple, Protocol
+
+from vecexplore.backends.plan import Scratch, Signature
+from vecexplore.errors import BackendError
+
+MAX_THREADS = 1024
+CACHED_PROGRAMS = 32
+
+
+class Launch(NamedTuple):
+    kernel: Signature
+    scratch: Scratch
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    parameters: list[bytes]
+    """Each as it lies in memory. A buffer is its address."""
+
+
+class Limits(NamedTuple):
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    threads: int
+    shared_bytes: int
+    private_bytes: int
+
+
+class Device(Protocol):
+    """Its memory and programs are objects that only it looks into."""
+
+    name: str
+    limits: Limits
+
+    def load(self, text: str) -> Any: ...
+
+    def allocate(self, size: int) -> Any: ...
+
+    def upload(self, data: memoryview) -> Any:
+        """Memory that holds `data`, which the device may keep and change."""
+
+    def address(self, memory: Any) -> int: ...
+
+    def read(self, memory: Any, offset: int, size: int) -> memoryview: ...
+
+    def copy(self, target: Any, source: Any, size: int) -> None: ...
+
+    def run(self, program: Any, launches: Sequence[Launch], timed: bool) -> float:
+        """Run the launches in order, wait for them, and give the milliseconds that they took."""
+
+
+def check_launch(launch: Launch, device: Device) -> None:
+    limits, kernel = device.limits, launch.kernel
+    demands = [
+        ("threads in a block", prod(launch.block), limits.threads),
+        *zip([f"threads along {axis}" for axis in "xyz"], launch.block, limits.block),
+        *zip([f"blocks along {axis}" for axis in "xyz"], launch.grid, limits.grid),
+        ("bytes of shared memory", kernel.shared_bytes, limits.shared_bytes),
+        ("bytes of private memory a thread", kernel.private_bytes, limits.private_bytes),
+    ]
+    for what, wanted, most in demands:
+        if wanted > most:
+            raise BackendError(
+                f"{kernel.name} asks for {wanted:,} {what}, and {device.name} allows {most:,}"
+            )

@@ -1,0 +1,68 @@
+"""One request from start to end: compile, run once, send the outputs, and time it if asked."""
+
+import time
+from collections.abc import Callable
+from functools import cache
+
+from vecexplore.backends.plan import BUFFER, Job, pack
+from vecexplore.backends.worker.device import Device
+from vecexplore.backends.worker.steering import Buffer, Run
+from vecexplore.backends.worker.timing import sample
+
+_HEARTBEAT_SECONDS = 0.02
+
+Reply = Callable[..., None]
+
+
+@cache
+def open_device(backend: str) -> Device:
+    """Each device's libraries load only when it is asked for."""
+    if backend == "cuda":
+        from vecexplore.backends.worker.cuda import Gpu
+
+        return Gpu()
+    from vecexplore.backends.worker.cpu import Cpu
+
+    return Cpu()
+
+
+def perform(job: Job, blobs: list[memoryview], reply: Reply) -> None:
+    """Progress says what is being done, and whether the kernel's time limit applies to it."""
+    reply("progress", ("compiling", False))
+    device = open_device(job.backend)
+    run = Run(job, device, device.load(job.code.text), blobs)
+    reply("progress", ("running", True))
+    start = time.perf_counter()
+    results = run.execute()
+    seconds = time.perf_counter() - start
+    reply("progress", ("copying results", False))
+    _send_outputs(run, results, reply)
+    samples = sample(_announced(run.replay, reply), seconds) if job.timed else []
+    reply("done", (samples, device.name))
+
+
+def _send_outputs(run: Run, results: list, reply: Reply) -> None:
+    """The parent still has the arguments that no kernel could write."""
+    written = {
+        position: value
+        for position, value in enumerate(run.arguments)
+        if isinstance(value, Buffer) and value.allocation.written
+    }
+    blobs = [run.read(buffer) for buffer in written.values()]
+    for value, bits in zip(results, run.job.plan.result_bits):
+        blobs.append(run.read(value) if bits == BUFFER else memoryview(pack(value, bits)))
+    reply("outputs", list(written), blobs)
+
+
+def _announced(replay: Callable[[], float], reply: Reply) -> Callable[[], float]:
+    """Tells the parent that we are alive, but not so often that waking it disturbs the times."""
+    last = -float("inf")
+
+    def once() -> float:
+        nonlocal last
+        if (now := time.perf_counter()) - last > _HEARTBEAT_SECONDS:
+            reply("progress", ("timing", True))
+            last = now
+        return replay()
+
+    return once

@@ -1,0 +1,226 @@
+"""Runs a plan's host code: integers and control flow here, memory and launches on a device."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from vecexplore.backends.plan import BUFFER, Body, Job, Step, pack, signed, stored_bytes, unpack
+from vecexplore.backends.worker.device import Device, Launch, check_launch
+from vecexplore.errors import KernelFault
+
+_QUEUED_LAUNCHES = 256
+
+
+@dataclass(eq=False)
+class Allocation:
+    memory: Any
+    size: int
+    written: bool = False
+
+
+class Buffer(NamedTuple):
+    allocation: Allocation
+    offset: int
+    size: int
+
+
+class Run:
+    """One execution. It keeps its launches and allocations, so that timing can replay them."""
+
+    def __init__(self, job: Job, device: Device, program: Any, blobs: list[memoryview]) -> None:
+        self.job, self.device, self.program = job, device, program
+        self.values: dict[int, Any] = {}
+        self.allocations: list[Allocation] = []
+        self.launches: list[Launch] = []
+        self._finished = 0
+        self._pristine: dict[Allocation, Any] = {}
+        kinds = job.plan.argument_bits
+        self.arguments = [
+            self._given(blob) if bits == BUFFER else unpack(blob, bits)
+            for blob, bits in zip(blobs, kinds)
+        ]
+        self.globals = [self._given(blob) for blob in blobs[len(kinds) :]]
+        self._inputs = set(self.allocations)
+
+    def _given(self, blob: memoryview) -> Buffer:
+        return self.adopt(self.device.upload(blob), blob.nbytes)
+
+    def adopt(self, memory: Any, size: int) -> Buffer:
+        self.allocations.append(Allocation(memory, size))
+        return Buffer(self.allocations[-1], 0, size)
+
+    def execute(self) -> list[Any]:
+        results = self.enter(self.job.plan.body, self.arguments)
+        self.finish()
+        return results
+
+    def enter(self, body: Body, arguments: Sequence[Any]) -> list[Any]:
+        """The operands of the body's terminator."""
+        values = self.values
+        values.update(zip(body.arguments, arguments))
+        results: Sequence[Any] = ()
+        for step in body.steps:
+            results = STEPS[step.op](self, step, *(values[number] for number in step.operands))
+            values.update(zip(step.results, results))
+        return list(results)
+
+    def enqueue(self, launch: Launch) -> None:
+        self.launches.append(launch)
+        if len(self.launches) - self._finished >= _QUEUED_LAUNCHES:
+            self.finish()
+
+    def finish(self) -> None:
+        if waiting := self.launches[self._finished :]:
+            self.device.run(self.program, waiting, False)
+        if not self.job.timed:
+            self.launches.clear()
+        self._finished = len(self.launches)
+
+    def will_write(self, allocation: Allocation) -> None:
+        if self.job.timed and not allocation.written and allocation in self._inputs:
+            self._pristine[allocation] = saved = self.device.allocate(allocation.size)
+            self.device.copy(saved, allocation.memory, allocation.size)
+        allocation.written = True
+
+    def replay(self) -> float:
+        """The milliseconds of the same launches, from the same inputs."""
+        for allocation, saved in self._pristine.items():
+            self.device.copy(allocation.memory, saved, allocation.size)
+        return self.device.run(self.program, self.launches, True)
+
+    def read(self, buffer: Buffer) -> memoryview:
+        allocation, offset, size = buffer
+        if offset < 0 or size < 0 or offset + size > allocation.size:
+            where = f"bytes {offset} to {offset + size} of a buffer of {allocation.size}"
+            raise KernelFault("crash", f"host code read {where}")
+        self.finish()
+        return self.device.read(allocation.memory, offset, size)
+
+    def parameter(self, value: Any, bits: int) -> bytes:
+        if bits != BUFFER:
+            return pack(value, bits)
+        return pack(signed(self.device.address(value.allocation.memory) + value.offset, 64), 64)
+
+
+Handler = Callable[..., Sequence[Any]]
+
+
+def _launch(run: Run, step: Step, *operands: Any) -> list[Any]:
+    kernel, grid, block, values = step.detail, operands[:3], operands[3:6], operands[6:]
+    if min(*grid, *block) <= 0:
+        return []
+    parameters = list(map(run.parameter, values, kernel.parameter_bits))
+    launch = Launch(kernel, run.job.code.scratch[kernel.name], grid, block, parameters)
+    check_launch(launch, run.device)
+    for value, writes in zip(values, kernel.writes):
+        if writes:
+            run.will_write(value.allocation)
+    run.enqueue(launch)
+    return []
+
+
+def _bytes(step: Step, sizes: Sequence[int]) -> int:
+    width, count = step.detail
+    count = sizes[0] if count is None else count
+    if count < 0:
+        raise KernelFault("crash", f"host code asked for a buffer of {count} elements")
+    return width * count
+
+
+def _alloc(run: Run, step: Step, *sizes: int) -> list[Buffer]:
+    size = _bytes(step, sizes)
+    return [run.adopt(run.device.allocate(size), size)]
+
+
+def _view(run: Run, step: Step, source: Buffer, shift: int, *sizes: int) -> list[Buffer]:
+    return [Buffer(source.allocation, source.offset + shift, _bytes(step, sizes))]
+
+
+def _load(run: Run, step: Step, source: Buffer, index: int) -> list[int]:
+    bits = step.detail[1]
+    width = stored_bytes(bits)
+    return [unpack(run.read(Buffer(source.allocation, source.offset + index * width, width)), bits)]
+
+
+def _for(run: Run, step: Step, lower: int, upper: int, stride: int, *carried: Any) -> Sequence[Any]:
+    while lower < upper:
+        carried = tuple(run.enter(step.regions[0], (lower, *carried)))
+        lower += stride
+    return carried
+
+
+def _if(run: Run, step: Step, condition: int) -> Sequence[Any]:
+    taken = step.regions[:1] if condition else step.regions[1:]
+    return run.enter(taken[0], ()) if taken else ()
+
+
+def _while(run: Run, step: Step, *carried: Any) -> Sequence[Any]:
+    while True:
+        again, *passed = run.enter(step.regions[0], carried)
+        if not again:
+            return passed
+        carried = tuple(run.enter(step.regions[1], passed))
+
+
+def _arithmetic(function: Callable[..., int], unsigned: bool = False) -> Handler:
+    def handler(run: Run, step: Step, *operands: int) -> list[int]:
+        source, target = step.detail
+        try:
+            return [signed(function(*(n % 2**source if unsigned else n for n in operands)), target)]
+        except ZeroDivisionError:
+            raise KernelFault("crash", f"host code divided by zero in {step.op}") from None
+
+    return handler
+
+
+def _compare(run: Run, step: Step, a: int, b: int) -> list[int]:
+    relation, bits = step.detail
+    if relation.startswith("u"):
+        a, b = a % 2**bits, b % 2**bits
+    return [-getattr(operator, relation[-2:])(a, b)]
+
+
+def _quotient(a: int, b: int) -> int:
+    return a // b if (a < 0) == (b < 0) else -(-a // b)
+
+
+def _forward(run: Run, step: Step, *operands: Any) -> Sequence[Any]:
+    return operands
+
+
+STEPS: dict[str, Handler] = {
+    "arith.constant": lambda run, step: [step.detail],
+    "arith.addi": _arithmetic(operator.add),
+    "arith.subi": _arithmetic(operator.sub),
+    "arith.muli": _arithmetic(operator.mul),
+    "arith.divsi": _arithmetic(_quotient),
+    "arith.divui": _arithmetic(operator.floordiv, unsigned=True),
+    "arith.remsi": _arithmetic(lambda a, b: a - b * _quotient(a, b)),
+    "arith.remui": _arithmetic(operator.mod, unsigned=True),
+    "arith.floordivsi": _arithmetic(operator.floordiv),
+    "arith.ceildivsi": _arithmetic(lambda a, b: -(-a // b)),
+    "arith.andi": _arithmetic(operator.and_),
+    "arith.ori": _arithmetic(operator.or_),
+    "arith.xori": _arithmetic(operator.xor),
+    "arith.minsi": _arithmetic(min),
+    "arith.maxsi": _arithmetic(max),
+    "arith.minui": _arithmetic(min, unsigned=True),
+    "arith.maxui": _arithmetic(max, unsigned=True),
+    "arith.index_cast": _arithmetic(int),
+    "arith.index_castui": _arithmetic(int, unsigned=True),
+    "arith.cmpi": _compare,
+    "arith.select": lambda run, step, condition, a, b: [a if condition else b],
+    "scf.for": _for,
+    "scf.if": _if,
+    "scf.while": _while,
+    "scf.condition": _forward,
+    "scf.yield": _forward,
+    "func.return": _forward,
+    "memref.alloc": _alloc,
+    "memref.get_global": lambda run, step: [run.globals[step.detail]],
+    "memref.cast": _forward,
+    "memref.view": _view,
+    "memref.load": _load,
+    "gpu.launch": _launch,
+}
