@@ -1,1 +1,58 @@
-"""Step a kernel through GPU vectorization, and run every stage."""
+"""Step a kernel through GPU vectorization, and run every stage.
+
+    import vecexplore as vx
+    vx.explore("row-sum", width=4)
+
+Names load on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from vecexplore.errors import BackendError, Cancelled, Error, InputError, KernelFault, Unsupported
+
+if TYPE_CHECKING:
+    from vecexplore.magic import load_ipython_extension
+    from vecexplore.rewrite.patterns import Declined, pattern
+    from vecexplore.tracing.stage import Stage
+    from vecexplore.tracing.sweep import sweep
+    from vecexplore.tracing.trace import Trace, trace
+    from vecexplore.widgets.explorer import explore
+
+_HOMES = {
+    "trace": "tracing.trace",
+    "Trace": "tracing.trace",
+    "Stage": "tracing.stage",
+    "sweep": "tracing.sweep",
+    "explore": "widgets.explorer",
+    "pattern": "rewrite.patterns",
+    "Declined": "rewrite.patterns",
+    "load_ipython_extension": "magic",
+}
+
+__all__ = [
+    "BackendError",
+    "Cancelled",
+    "Declined",
+    "Error",
+    "InputError",
+    "KernelFault",
+    "Stage",
+    "Trace",
+    "Unsupported",
+    "explore",
+    "load_ipython_extension",
+    "pattern",
+    "sweep",
+    "trace",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'vecexplore' has no attribute '{name}'")
+    return getattr(import_module(f"vecexplore.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

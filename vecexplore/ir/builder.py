@@ -139,11 +139,14 @@ class Builder:
                 for op in takewhile(lambda op: isinstance(op, ConstantOp), home.ops):
                     with suppress(Unsupported):
                         key = _constant_key(constant_of(op.results[0]), op.results[0].type)
-                        self._constants[home, key] = op
+                        self._constants.setdefault((home, key), op)
 
     def _is_ahead(self, constant: Operation) -> bool:
-        """Whether we are inserting among the constants at the top, so maybe above this one."""
-        return isinstance(self.before, ConstantOp) and self.before.parent is constant.parent
+        """Whether we are inserting among the constants at the top, above this one."""
+        here = self.before
+        while isinstance(here, ConstantOp) and here is not constant:
+            here = here.next_op
+        return here is constant and self.before is not constant
 
     def index(self, value: Index) -> SSAValue:
         return self.constant(value) if isinstance(value, int) else value

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import MemRefType, UnrankedMemRefType
-from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from vecexplore.dialects import gpu, memref
 from vecexplore.dialects.base import PureOp
 from vecexplore.dialects.linalg import StructuredOp
-from vecexplore.ir.symbols import called_names
 from vecexplore.ir.values import constant_of
 
 
@@ -130,11 +129,14 @@ class Aliases:
     """Answers whether two memrefs may overlap. Make one for each run of a pass.
 
     The arguments of a function that nothing in the module calls are the arrays that we run it on,
-    and those are distinct. Another function's arguments may be anything.
+    and those are distinct. Another function's are distinct if each call passes buffers of its own.
     """
 
     def __init__(self, module: Operation) -> None:
-        self._called = called_names(module)
+        self._calls: dict[str, list[CallOp]] = {}
+        for op in module.walk():
+            if isinstance(op, CallOp):
+                self._calls.setdefault(op.callee.string_value(), []).append(op)
 
     def may_alias(self, a: SSAValue | None, b: SSAValue | None) -> bool:
         if a is None or b is None:
@@ -148,7 +150,15 @@ class Aliases:
         if "own" in kinds:
             return False
         function = (a if _identity(a) == "argument" else b).owner.parent_op()
-        return not isinstance(function, FuncOp) or function.sym_name.data in self._called
+        if not isinstance(function, FuncOp):
+            return True
+        calls = self._calls.get(function.sym_name.data, [])
+        if not calls:
+            return False
+        if not (isinstance(a, BlockArgument) and isinstance(b, BlockArgument)):
+            return True
+        passed = [[root_of(call.operands[v.index]) for v in (a, b)] for call in calls]
+        return not all(x is not y and {_identity(x), _identity(y)} == {"own"} for x, y in passed)
 
     def may_write(self, op: Operation, buffer: SSAValue) -> bool:
         return any(e.writes and self.may_alias(e.target, buffer) for e in effects(op))

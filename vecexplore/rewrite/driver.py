@@ -103,6 +103,11 @@ class Rewriter(Builder):
         self._released.append(op.operands[position])
         op.operands[position] = value
 
+    def set_operands(self, op: Operation, values: Sequence[SSAValue]) -> None:
+        self.update(op)
+        self._released += op.operands
+        op.operands = values
+
     def update(self, op: Operation) -> None:
         """Call this before changing `op` in place."""
         self._commit()
@@ -166,6 +171,8 @@ class Rewriter(Builder):
 
     def attempt(self, pattern: Pattern, op: Operation) -> bool:
         """Try one pattern on one op. True if it rewrote something."""
+        if pattern.where is not None and not pattern.where(op):
+            return False
         self._root, self._committed, self._replaced = op, False, None
         self._inserted, self._touched, self._released = [], [], []
         self.move_before(op)

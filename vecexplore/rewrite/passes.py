@@ -28,9 +28,13 @@ class Pass:
         """A pass that works in phases overrides this."""
         rewriter.apply(self.patterns())
 
-    @classmethod
-    def summary(cls) -> str:
-        return " ".join((inspect.getdoc(cls) or "").split("\n\n")[0].split())
+    @property
+    def name(self) -> str:
+        return self.NAME
+
+    @property
+    def about(self) -> str:
+        return " ".join((inspect.getdoc(self) or "").split("\n\n")[0].split())
 
     def __post_init__(self) -> None:
         for each in fields(self):

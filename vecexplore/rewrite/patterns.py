@@ -27,6 +27,7 @@ class Pattern:
     root: Any
     """The op class, or union of classes, that the pattern is tried on."""
     extra: tuple[Any, ...] = ()
+    where: Callable[[Operation], bool] | None = None
 
     @property
     def name(self) -> str:
@@ -39,6 +40,10 @@ class Pattern:
     def given(self, *extra: Any) -> "Pattern":
         """This pattern, with `extra` passed after the op and the rewriter: a pass's options."""
         return replace(self, extra=extra)
+
+    def only(self, where: Callable[[Operation], bool]) -> "Pattern":
+        """This pattern, on just the ops that `where` picks."""
+        return replace(self, where=where)
 
 
 def pattern(function: Callable[..., None]) -> Pattern:

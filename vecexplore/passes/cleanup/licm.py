@@ -1,0 +1,109 @@
+"""`licm`: move out of a loop what is the same on every trip."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import scf
+from xdsl.ir import Operation
+
+from vecexplore.dialects.types import shape_of
+from vecexplore.ir.effects import can_speculate, is_memref
+from vecexplore.passes.accesses import (
+    Footprint,
+    Read,
+    Write,
+    footprint,
+    is_private,
+    same_place,
+    touching,
+)
+from vecexplore.passes.loops import is_outside, rebuilt, terminator, trip_count
+from vecexplore.rewrite.driver import Rewriter
+from vecexplore.rewrite.passes import Pass
+from vecexplore.rewrite.patterns import Declined, Pattern, pattern
+
+
+@dataclass(frozen=True)
+class Licm(Pass):
+    """Loop-invariant code motion: moves out of each loop what is the same on every trip, and
+    keeps an accumulator in registers instead of loading and storing it each time."""
+
+    NAME = "licm"
+
+    def patterns(self) -> Sequence[Pattern]:
+        return [hoist_invariant, hoist_accumulator]
+
+
+def _invariant_in(op: Operation) -> Operation | None:
+    """The loop around `op`, if none of `op`'s operands changes in it."""
+    loop = op.parent_op()
+    if loop is None or loop.name not in ("scf.for", "affine.for"):
+        return None
+    return loop if all(is_outside(operand, loop) for operand in op.operands) else None
+
+
+@pattern
+def hoist_invariant(op: Operation, rewriter: Rewriter) -> None:
+    """Compute before the loop what does not depend on it.
+
+    scf.for %i ... {                   %a = arith.muli %x, %y
+      %a = arith.muli %x, %y      =>   scf.for %i ... {
+    """
+    if can_speculate(op) and (loop := _invariant_in(op)):
+        rewriter.move_before(loop)
+        rewriter.move(op)
+
+
+@pattern
+def hoist_accumulator(read: Read, rewriter: Rewriter) -> None:
+    """Load once before the loop, carry the value through it, and store once after it.
+
+    scf.for ... {                         %first = transfer_read %m[%i]
+      %old = transfer_read %m[%i]         %last = scf.for ... iter_args(%old = %first) {
+      %new = arith.addf %old, %x     =>     %new = arith.addf %old, %x
+      transfer_write %new, %m[%i]           scf.yield %new
+    }                                     }
+                                          transfer_write %last, %m[%i]
+    """
+    loop, place = _invariant_in(read), footprint(read)
+    if not isinstance(loop, scf.ForOp) or place is None or not is_memref(read.base):
+        return
+    others = [op for op in touching(loop, place, rewriter.aliases) if op is not read]
+    write = next((op for op in others if _stores_back(op, read)), None)
+    writers = set(touching(loop, place, rewriter.aliases, writes=True))
+    for op in others:
+        if op is not write and (write is not None or op in writers):
+            raise Declined(f"{op.name} in the same loop may touch the same elements", at=op)
+    if not trip_count(loop) and not _always_valid(place):
+        raise Declined("the loop may run no trips, and then this access must not happen")
+    rewriter.move_before(loop)
+    if not isinstance(write, Write):
+        rewriter.move(read)
+        return
+    body = loop.body.block
+    first = rewriter.copy(read, {}).result
+    new = rebuilt(loop, [*loop.operands, first], [*loop.result_types, first.type], rewriter)
+    carried = body.insert_arg(first.type, len(body.args))
+    carried.name_hint = "acc"
+    rewriter.replace(read, carried)
+    last = terminator(body)
+    last.operands = [*last.operands, write.value]
+    rewriter.move(write)
+    rewriter.set_operand(write, 0, new.results[-1])
+    rewriter.replace(loop, *new.results[:-1])
+
+
+def _stores_back(op: Operation, read: Operation) -> bool:
+    if not isinstance(op, Write) or not same_place(op, read) or not read.is_before_in_block(op):
+        return False
+    loop = op.parent_op()
+    return loop is not None and all(is_outside(operand, loop) for operand in op.operands[1:])
+
+
+def _always_valid(place: Footprint) -> bool:
+    """A thread may touch its own buffer at any time, at indices that are surely inside it."""
+    sizes = shape_of(place.base.type)
+    return is_private(place.base) and all(
+        value is None and 0 <= start <= size - place.extent(dim)
+        for dim, ((value, start), size) in enumerate(zip(place.starts, sizes))
+    )

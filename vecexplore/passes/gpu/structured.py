@@ -1,0 +1,70 @@
+"""What tiling and vectorizing both need to know about a linalg op."""
+
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import VectorType
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineExpr
+
+from vecexplore.dialects.attributes import map_dims
+from vecexplore.dialects.linalg import StructuredOp
+from vecexplore.dialects.types import element_of
+from vecexplore.ir.effects import is_memref, root_of
+from vecexplore.ir.kinds import kind_of
+from vecexplore.passes.loops import terminator
+from vecexplore.rewrite.patterns import Declined
+
+
+def is_in_kernel(op: Operation) -> bool:
+    """Whether `op` is already the work of one block or thread."""
+    parent = op.parent_op()
+    while parent is not None:
+        if parent.name in ("gpu.launch", "gpu.func", "scf.forall", "scf.parallel"):
+            return True
+        parent = parent.parent_op()
+    return False
+
+
+def operand_loops(op: StructuredOp) -> list[list[int | None]]:
+    """For each operand, the loop along each of its dimensions; None is the fixed index 0.
+
+    Declines an op whose iterations do not each have their own elements to write.
+    """
+    every = []
+    for map, operand in zip(op.maps, op.operands):
+        loops = map_dims(map)
+        named = [loop for loop in loops if loop is not None]
+        if len(set(named)) + map.results.count(AffineExpr.constant(0)) != len(loops):
+            raise Declined("an operand's index is a formula or a repeated loop, not one loop each")
+        if isinstance(operand.type, VectorType) or isinstance(element_of(operand.type), VectorType):
+            raise Declined("its elements are vectors already")
+        every.append(loops)
+    parallel = {loop for loop, reduced in enumerate(op.reduced) if not reduced}
+    for output, written in zip(op.outputs, every[op.input_count :]):
+        if set(written) - {None} != parallel:
+            raise Declined("an output does not run along exactly the parallel loops")
+        for operand, loops in zip(op.operands, every):
+            same = operand is output and loops == written and not any(op.reduced)
+            overlaps = is_memref(output) and root_of(operand) is root_of(output)
+            if overlaps and loops is not written and not same:
+                raise Declined("it reads a buffer that it also writes, at other indices")
+    return every
+
+
+class Combiner(NamedTuple):
+    kind: str
+    op: Operation
+    term: SSAValue
+    """What each iteration adds to the output."""
+
+
+def combiner(op: StructuredOp, output: int = 0) -> Combiner | None:
+    """How a reduction updates an output, if the order of the updates does not matter."""
+    body = op.body.block
+    old, new = body.args[op.input_count + output], terminator(body).operands[output]
+    update = new.owner
+    if not isinstance(update, Operation) or not (kind := kind_of(update)):
+        return None
+    if old.get_user_of_unique_use() is not update or not new.has_one_use():
+        return None
+    return Combiner(kind, update, update.operands[update.operands[0] is old])

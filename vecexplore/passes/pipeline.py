@@ -1,0 +1,145 @@
+"""Pipelines as text: `a,b{key=value flag}`, with or without `builtin.module(...)` around it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NoReturn
+
+from vecexplore.errors import InputError, Place, excerpt, near_miss
+from vecexplore.passes.registry import PASSES
+from vecexplore.rewrite.passes import Pass
+from vecexplore.rewrite.patterns import Pattern
+
+Pipeline = str | Pass | Pattern | Sequence[str | Pass | Pattern]
+
+_NAME = re.compile(r"[\w.\-]+")
+_VALUE = re.compile(r"""\{[^{}]*\}|"[^"]*"|'[^']*'|[^\s{}]*""")
+_ANCHORS = ("builtin.module", "func.func", "gpu.module", "gpu.func", "any")
+_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
+
+
+def default_pipeline(
+    width: int = 0, block: int = 0, tensors: bool = True, **tiles: int
+) -> list[Pass]:
+    """From linalg, tiled or not, to per-thread vectors of `width` elements."""
+    first = ["bufferize", "forall-to-launch"] if tensors else []
+    return [
+        *(PASSES[name]() for name in first),
+        PASSES["tile-to-gpu"](width=width, block=block, **tiles),  # type: ignore[call-arg]
+        *(PASSES[name]() for name in ("gpu-vectorize", "licm", "forward-transfers")),
+        PASSES["unroll-to-native"](width=width),  # type: ignore[call-arg]
+        *(PASSES[name]() for name in ("canonicalize", "cse")),
+    ]
+
+
+def to_passes(pipeline: Pipeline) -> list[Pass]:
+    if isinstance(pipeline, str):
+        return _Reader(pipeline).read()
+    if isinstance(pipeline, Pass):
+        return [pipeline]
+    if isinstance(pipeline, Pattern):
+        return [_OnePattern(pipeline)]
+    if not isinstance(pipeline, list | tuple):
+        raise InputError(f"a pipeline is text, a pass or a list of them, not {pipeline!r}")
+    return [each for part in pipeline for each in to_passes(part)]
+
+
+@dataclass(frozen=True)
+class _OnePattern(Pass):
+    """A pattern that stands in a pipeline by itself."""
+
+    pattern: Pattern
+
+    @property
+    def name(self) -> str:
+        return self.pattern.name
+
+    @property
+    def about(self) -> str:
+        return self.pattern.doc.split("\n\n")[0]
+
+    def patterns(self) -> Sequence[Pattern]:
+        return [self.pattern]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self.text, self.at = text, 0
+
+    def fail(self, problem: str, at: int | None = None) -> NoReturn:
+        before = self.text[: self.at if at is None else at]
+        place = Place("<pipeline>", before.count("\n") + 1, len(before.rpartition("\n")[2]) + 1)
+        raise InputError(problem, place, excerpt(self.text, place))
+
+    def peek(self) -> str:
+        while self.text[self.at : self.at + 1].isspace():
+            self.at += 1
+        return self.text[self.at : self.at + 1]
+
+    def accept(self, sign: str) -> bool:
+        found = self.peek() == sign
+        self.at += found
+        return found
+
+    def match(self, expression: re.Pattern[str], what: str) -> str:
+        self.peek()
+        if (found := expression.match(self.text, self.at)) is None:
+            self.fail(f"expected {what}")
+        self.at = found.end()
+        return found[0]
+
+    def read(self) -> list[Pass]:
+        passes: list[Pass] = []
+        depth = 0
+        while self.peek():
+            if self.peek() != ")":
+                start, name = self.at, self.match(_NAME, "the name of a pass")
+                if name in _ANCHORS and self.accept("("):
+                    depth += 1
+                    continue
+                passes.append(self.read_pass(name, start))
+            while depth and self.accept(")"):
+                depth -= 1
+            if self.peek() and not self.accept(","):
+                self.fail("expected a comma between passes")
+        if depth:
+            self.fail("expected ')'")
+        return passes
+
+    def read_pass(self, name: str, start: int) -> Pass:
+        if name not in PASSES:
+            self.fail(f"unknown pass '{name}'.{near_miss(name, PASSES)}", start)
+        defaults = {each.name.replace("_", "-"): each.default for each in fields(PASSES[name])}
+        options: dict[str, Any] = {}
+        opened = self.accept("{")
+        while opened and not self.accept("}"):
+            at, key = self.at, self.match(_NAME, "an option or '}'")
+            if key not in defaults:
+                listed = f"Its options: {', '.join(defaults)}." if defaults else "It has none."
+                self.fail(f"{name} has no option '{key}'.{near_miss(key, defaults)} {listed}", at)
+            text = self.match(_VALUE, "a value") if self.accept("=") else None
+            options[key.replace("-", "_")] = self.convert(key, text, defaults[key], at)
+        try:
+            return PASSES[name](**options)
+        except InputError as error:
+            self.fail(error.message, start)
+
+    def convert(self, key: str, text: str | None, default: object, at: int) -> object:
+        if isinstance(default, bool):
+            if (word := (text or "true").lower()) not in _TRUTHS:
+                self.fail(f"{key} is true or false, not '{text}'", at)
+            return _TRUTHS[word]
+        if not (text := (text or "").strip("{}\"'")):
+            self.fail(f"{key} needs a value: {key}=...", at)
+        try:
+            if isinstance(default, tuple):
+                return tuple(map(int, re.split("[,x]", text)))
+            return int(text) if isinstance(default, int) else text
+        except ValueError:
+            wanted = (
+                "whole numbers, such as 2,4" if isinstance(default, tuple) else "a whole number"
+            )
+            self.fail(f"{key} takes {wanted}, not '{text}'", at)

@@ -1,0 +1,171 @@
+"""`forward-transfers`: skip the trip through memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from xdsl.ir import Operation
+
+from vecexplore.dialects import memref
+from vecexplore.dialects.vector_memory import TransferReadOp, TransferWriteOp
+from vecexplore.ir.effects import is_memref
+from vecexplore.passes.accesses import (
+    Footprint,
+    Read,
+    Write,
+    footprint,
+    is_masked,
+    same_place,
+    touching,
+)
+from vecexplore.rewrite.driver import Rewriter
+from vecexplore.rewrite.passes import Pass
+from vecexplore.rewrite.patterns import Declined, Pattern, pattern
+
+SEARCH_LIMIT = 512
+"""How many ops away a matching access is looked for, so that time grows with the IR, no faster."""
+
+
+@dataclass(frozen=True)
+class ForwardTransfers(Pass):
+    """Reuses a value that was just stored instead of loading it again, and removes stores that
+    nothing reads."""
+
+    NAME = "forward-transfers"
+
+    def patterns(self) -> Sequence[Pattern]:
+        return [forward_store, remove_dead_store, remove_unread_buffer, *ON_TENSORS]
+
+
+def _earlier(op: Operation) -> Iterator[Operation]:
+    """What runs before `op`, nearest first. A loop around it counts whole."""
+    while True:
+        while op.prev_op is not None:
+            yield (op := op.prev_op)
+        parent = op.parent_op()
+        if parent is None or parent.name not in ("scf.if", "scf.for", "affine.for"):
+            return
+        if parent.name != "scf.if":
+            yield parent
+        op = parent
+
+
+def _later(op: Operation) -> Iterator[Operation]:
+    while op.next_op is not None:
+        yield (op := op.next_op)
+
+
+def _overlays(a: Footprint | None, b: Footprint) -> bool:
+    return a is not None and (a.base, a.starts) == (b.base, b.starts)
+
+
+@pattern
+def forward_store(read: Read, rewriter: Rewriter) -> None:
+    """Reuse a value that was just stored instead of loading it again.
+
+    transfer_write %v, %m[%i]         transfer_write %v, %m[%i]
+    %r = transfer_read %m[%i]    =>   (uses of %r become %v)
+    """
+    place = footprint(read)
+    if place is None or not is_memref(read.base) or is_masked(read):
+        return
+    clobber = None
+    for op in islice(_earlier(read), SEARCH_LIMIT):
+        if isinstance(op, Write) and _overlays(footprint(op), place):
+            if clobber is not None:
+                raise Declined(f"{clobber.name} may overwrite part of it first", at=clobber)
+            if not same_place(op, read):
+                raise Declined(_mismatch(op, place), at=op)
+            rewriter.replace(read, op.value)
+            return
+        clobber = clobber or next(touching(op, place, rewriter.aliases, writes=True), None)
+
+
+def _mismatch(write: Operation, place: Footprint) -> str:
+    written = footprint(write)
+    if written is not None and written.whole and place.whole:
+        return "the store before it has another shape or permutation"
+    return "a mask or the buffer's edge may leave out some of the elements"
+
+
+@pattern
+def remove_dead_store(write: Write, rewriter: Rewriter) -> None:
+    """Remove a store that is overwritten before anything can read it.
+
+    transfer_write %a, %m[%i]
+    transfer_write %b, %m[%i]    =>   transfer_write %b, %m[%i]
+    """
+    place = footprint(write)
+    if place is None or not is_memref(write.base) or is_masked(write):
+        return
+    reader = None
+    for op in islice(_later(write), SEARCH_LIMIT):
+        if isinstance(op, Write) and (later := footprint(op)) and later.covers(place):
+            if reader is not None:
+                raise Declined(f"{reader.name} may read it before it is overwritten", at=reader)
+            rewriter.erase(write)
+            return
+        reader = reader or next(touching(op, place, rewriter.aliases, writes=False), None)
+
+
+@pattern
+def remove_unread_buffer(allocation: memref.Allocation, rewriter: Rewriter) -> None:
+    """Remove a buffer that is only ever written.
+
+    %m = memref.alloca()
+    transfer_write %v, %m[%i]    =>   (nothing)
+    """
+    uses = list(allocation.result.uses)
+    if all(
+        isinstance(use.operation, Write | memref.DeallocOp) and not is_masked(use.operation)
+        for use in uses
+    ) and all(use.operation.base is allocation.result for use in uses):  # type: ignore[attr-defined]
+        for use in uses:
+            rewriter.erase(use.operation)
+        rewriter.erase(allocation)
+
+
+def _writes_before(op: TransferReadOp | TransferWriteOp) -> Iterator[TransferWriteOp]:
+    """The chain of writes that made `op`'s tensor, last first."""
+    while isinstance(source := op.base.owner, TransferWriteOp):
+        yield (op := source)
+
+
+def _on(place: Footprint | None, op: TransferReadOp | TransferWriteOp) -> Footprint | None:
+    """`place`, as if it were on `op`'s tensor: each write gives the tensor a new name."""
+    return place and replace(place, base=op.base)
+
+
+@pattern
+def forward_tensor_write(read: TransferReadOp, rewriter: Rewriter) -> None:
+    """Reuse a vector that was written to a tensor instead of reading it back.
+
+    %t1 = transfer_write %v, %t[%i]         %t1 = transfer_write %v, %t[%i]
+    %r = transfer_read %t1[%i]         =>   (uses of %r become %v)
+    """
+    place = footprint(read)
+    if place is None or not place.whole:
+        return
+    for write in islice(_writes_before(read), SEARCH_LIMIT):
+        written = _on(footprint(write), read)
+        if written == place and write.value.type == read.result.type:
+            rewriter.replace(read, write.value)
+        if written is None or not written.misses(place):
+            return
+
+
+@pattern
+def skip_overwritten_tensor(write: TransferWriteOp, rewriter: Rewriter) -> None:
+    """Write to the tensor from before a write that this one hides completely.
+
+    %t1 = transfer_write %a, %t[%i]
+    %t2 = transfer_write %b, %t1[%i]    =>   %t2 = transfer_write %b, %t[%i]
+    """
+    earlier, place = write.base.owner, footprint(write)
+    if isinstance(earlier, TransferWriteOp) and place is not None:
+        hidden = _on(footprint(earlier), write)
+        if hidden is not None and place.covers(hidden):
+            rewriter.set_operand(write, 1, earlier.base)
+
+
+ON_TENSORS = [forward_tensor_write, skip_overwritten_tensor]

@@ -1,0 +1,1 @@
+"""Traces and their stages: running, checking, timing and sweeping. Knows no widget."""

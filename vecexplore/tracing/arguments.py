@@ -1,0 +1,129 @@
+"""A function's arguments: holding the user's to its signature, and making up seeded ones."""
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ContainerType, ShapedType
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, BlockArgument
+
+from vecexplore.dialects.attributes import map_dims
+from vecexplore.dialects.linalg import StructuredOp
+from vecexplore.dialects.types import (
+    DYNAMIC,
+    bit_width,
+    byte_width,
+    element_of,
+    index,
+    is_float,
+    scalar_of,
+    shape_of,
+    shapes_agree,
+)
+from vecexplore.errors import InputError, Unsupported
+from vecexplore.ir.locations import place_of
+from vecexplore.ir.values import numpy_dtype
+
+MAX_BYTES = 4 << 30
+"""The most data that is made up for one run."""
+
+
+def array_shape(type: Attribute) -> tuple[int, ...]:
+    """A memref of vectors is one array, with the vector's dimensions last."""
+    if isinstance(type, ContainerType) and not isinstance(type, ShapedType):
+        raise Unsupported(f"a function that takes {type} cannot be run by itself")
+    inner = element_of(type)
+    return shape_of(type) + (shape_of(inner) if inner is not type else ())
+
+
+def _label(parameter: BlockArgument) -> str:
+    name = f" (%{parameter.name_hint})" if parameter.name_hint else ""
+    return f"argument {parameter.index}{name}"
+
+
+def accept(function: FuncOp, given: Sequence[Any]) -> list[np.ndarray]:
+    """The user's arguments as arrays of exactly the function's types."""
+    parameters, name = function.args, function.sym_name.data
+    if len(given) != len(parameters):
+        types = ", ".join(str(parameter.type) for parameter in parameters)
+        problem = f"@{name} takes {len(parameters)} arguments ({types}), not {len(given)}"
+        raise InputError(problem, place_of(function))
+    arrays = []
+    for parameter, value in zip(parameters, given):
+        try:
+            arrays.append(_convert(value, parameter.type))
+        except ValueError as error:
+            problem = f"{_label(parameter)} of @{name} is {parameter.type}, but {error}"
+            raise InputError(problem, place_of(function)) from None
+    _check_dynamic_sizes(function, arrays)
+    return arrays
+
+
+def _convert(value: Any, type: Attribute) -> np.ndarray:
+    array, dtype, shape = np.asarray(value), numpy_dtype(type), array_shape(type)
+    if array.dtype.kind not in "biuf" and array.dtype != dtype:
+        raise ValueError(f"what was given holds {array.dtype}, not numbers")
+    if not shapes_agree(array.shape, shape):
+        raise ValueError(f"what was given has shape {array.shape}")
+    if not is_float(type) and array.size:
+        bits = bit_width(type)
+        if array.dtype.kind == "f":
+            raise ValueError(f"what was given holds {array.dtype}")
+        if not -(1 << bits - 1) <= int(array.min()) <= int(array.max()) < 1 << bits:
+            raise ValueError(f"what was given has numbers that do not fit in {bits} bits")
+        if 1 < bits < 8 * dtype.itemsize:
+            spare = 8 * dtype.itemsize - bits
+            return np.asarray(array.astype(dtype) << spare >> spare)
+    return np.asarray(array, dtype, order="C")
+
+
+def _check_dynamic_sizes(function: FuncOp, arrays: Sequence[np.ndarray]) -> None:
+    """Compiled code would run past the end of the smaller of two operands that should match."""
+    shapes = {parameter: array.shape for parameter, array in zip(function.args, arrays)}
+    for op in function.walk():
+        if not isinstance(op, StructuredOp):
+            continue
+        sizes = dict(enumerate(op.loop_sizes))
+        for map, operand in zip(op.maps, op.operands):
+            for loop, size in zip(map_dims(map), shapes.get(operand, ())):  # type: ignore[call-overload]
+                if loop is not None and sizes[loop] not in (DYNAMIC, size):
+                    problem = f"{_label(operand)} has size {size} along loop d{loop} of {op.name}"  # type: ignore[arg-type]
+                    raise InputError(f"{problem}, where another has {sizes[loop]}", place_of(op))
+                if loop is not None:
+                    sizes[loop] = size
+
+
+def made_up(function: FuncOp, reals: bool, tame: bool) -> Iterator[list[np.ndarray]]:
+    """Seeded arguments, then ever tamer ones for a kernel that indexes or divides by them.
+
+    Floats are small whole numbers, which sum to the same bits in any order, unless `reals`.
+    """
+    types = [parameter.type for parameter in function.args]
+    total = sum(prod(max(n, 1) for n in array_shape(t)) * byte_width(t) for t in types)
+    if total > MAX_BYTES:
+        problem = f"the arguments would take {total / 2**30:,.1f} GiB, and the limit is 4 GiB"
+        raise Unsupported(f"{problem}. Pass arrays of your own to go past it.", place_of(function))
+    tameable = any(not is_float(type) or DYNAMIC in shape_of(type) for type in types)
+    for tameness in range(3 if tame and tameable else 1):
+        random = np.random.default_rng(reals)
+        yield [_draw(type, random, reals, tameness) for type in types]
+
+
+def _draw(type: Attribute, random: np.random.Generator, reals: bool, tameness: int) -> np.ndarray:
+    shape = [(19, 32, 32)[tameness] if n == DYNAMIC else n for n in array_shape(type)]
+    dtype = numpy_dtype(type)
+    if reals and is_float(type):
+        return np.asarray(random.uniform(-2, 2, shape), dtype)
+    if bit_width(type) == 1:
+        return np.asarray(random.random(shape) < 0.6)
+    if scalar_of(type) == index:
+        low, high = ((0, 7), (1, 2), (0, 0))[tameness]
+    elif is_float(type):
+        low, high = (-4, 4) if shape else (2, 4)
+    else:
+        low, high = ((-4, 4) if shape else (2, 4), (1, 3), (1, 1))[tameness]
+    most = (1 << bit_width(type) - 1) - 1
+    drawn = random.integers(min(max(low, -most), most), min(high, most) + 1, shape, np.int8)
+    return np.asarray(drawn, dtype)

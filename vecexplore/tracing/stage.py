@@ -1,0 +1,194 @@
+"""One stage of a trace: the IR after a pass, and all that can be done with it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from threading import Event
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from vecexplore import backends, reference
+from vecexplore.analysis.memory import Access, accesses
+from vecexplore.dialects.gpu import Launch
+from vecexplore.errors import Error, InputError
+from vecexplore.ir.locations import op_name
+from vecexplore.ir.printer import Listing, listing
+from vecexplore.ir.symbols import find_entry
+from vecexplore.ir.verifier import verify
+from vecexplore.lowering import Lowered, lower
+from vecexplore.rewrite.driver import Refusal, Rewrite, Rewriter
+from vecexplore.rewrite.passes import Pass
+from vecexplore.tracing.agreement import Execution
+from vecexplore.tracing.arguments import accept
+from vecexplore.tracing.timing import Measurement, run_and_measure
+
+if TYPE_CHECKING:
+    from vecexplore.tracing.trace import Trace
+
+TIME_LIMIT = 30.0
+"""Seconds that one run of compiled code may take, unless the caller says otherwise."""
+
+
+@dataclass(frozen=True)
+class Decline:
+    """An op that a pass is meant for and left alone."""
+
+    op: str
+    reason: str
+    line: int
+    """Where the op is in the stage's text, counted from 1."""
+
+    def __repr__(self) -> str:
+        return f"line {self.line}: {self.op} was left alone because {self.reason}"
+
+
+class Stage:
+    """`module` belongs to the stage: read it, and do not change it."""
+
+    def __init__(self, trace: "Trace", module: ModuleOp) -> None:
+        self.trace = trace
+        self.module = module
+        self.index = 0
+        self.previous: Stage | None = None
+        self.step: Pass | None = None
+        self.rewrite_count = 0
+        self.created: set[Operation] = set()
+        """The ops that the pass made."""
+        self._refusals: list[Refusal] = []
+
+    def then(self, step: Pass) -> "Stage":
+        """The stage after this one."""
+        after = Stage(self.trace, self.module.clone())
+        before = set(after.module.walk())
+        step.run(rewriter := Rewriter(after.module))
+        after.index, after.previous, after.step = self.index + 1, self, step
+        after.rewrite_count, after._refusals = len(rewriter.rewrites), rewriter.refusals
+        if rewriter.rewrites:
+            after.created = {op for op in after.module.walk() if op not in before}
+            try:
+                verify(after.module)
+            except InputError as error:
+                raise Error(f"{step.name} left invalid IR: {error.message}", error.place) from None
+        return after
+
+    @property
+    def name(self) -> str:
+        return self.step.name if self.step else "input"
+
+    @property
+    def about(self) -> str:
+        """What the pass does, in a sentence or two."""
+        return self.step.about if self.step else "The kernel as it was written."
+
+    @cached_property
+    def listing(self) -> Listing:
+        return listing(self.module)
+
+    @property
+    def text(self) -> str:
+        return self.listing.text
+
+    @property
+    def changed(self) -> bool:
+        return (
+            self.previous is not None and self.rewrite_count > 0 and self.text != self.previous.text
+        )
+
+    @cached_property
+    def rewrites(self) -> list[Rewrite]:
+        """Each single rewrite of the pass, in order."""
+        if self.previous is None or self.step is None or not self.rewrite_count:
+            return []
+        self.step.run(rewriter := Rewriter(self.previous.module.clone(), describe=True))
+        return rewriter.rewrites
+
+    @cached_property
+    def declined(self) -> list[Decline]:
+        return [Decline(op_name(r.op), r.reason, self.line_of(r.op)) for r in self._refusals]
+
+    def line_of(self, op: Operation | None) -> int:
+        """The line of `op` in `text`, counted from 1."""
+        while op is not None and op not in self.listing.lines:
+            op = op.parent_op()
+        return self.listing.lines[op].start + 1 if op else 1
+
+    @cached_property
+    def entry(self) -> FuncOp:
+        """The function that runs."""
+        return find_entry(self.module, self.trace.recipe.entry)
+
+    @cached_property
+    def one_thread(self) -> bool:
+        """True until the IR has a launch."""
+        return not any(isinstance(op, Launch) for op in self.module.walk())
+
+    def arguments(self, given: Sequence[Any] = ()) -> list[np.ndarray]:
+        """`given`, held to the function's signature, or else the trace's seeded data."""
+        return accept(self.entry, given) if given else self.trace.example
+
+    def lowered(self, arguments: Sequence[np.ndarray] | None = None) -> Lowered:
+        """The stage in the core ops that a back end compiles."""
+        if arguments is None:
+            return self._lowered
+        return lower(self.module, self.entry, [array.shape for array in arguments])
+
+    @cached_property
+    def _lowered(self) -> Lowered:
+        return lower(self.module, self.entry, self.trace.example_shapes)
+
+    def run(self, *args: Any, backend: str = "auto", time_limit: float = TIME_LIMIT) -> Execution:
+        """Run once, on `args` or on seeded data. The arguments are never changed."""
+        return self.execute(self.arguments(args), backend, time_limit=time_limit)[0]
+
+    def execute(
+        self, arguments: Sequence[np.ndarray], backend: str, **options: Any
+    ) -> "tuple[Execution, backends.Outcome | None]":
+        """`run` on checked arguments, with what the back end reported; `options` go to that."""
+        outcome = None
+        if backend == "reference":
+            done = reference.run(self.module, self.entry, arguments)
+            parts = done.arguments, done.results, done.printed
+        else:
+            device, lowered = backends.resolve(backend), self.lowered(arguments)
+            outcome = backends.execute(lowered.module, lowered.pack(arguments), device, **options)
+            parts = lowered.unpack(outcome.arguments, outcome.results)
+        after, results = ([np.asarray(value)[()] for value in part] for part in parts[:2])
+        return Execution(after, results, parts[2]), outcome
+
+    def measure(
+        self,
+        *args: Any,
+        backend: str = "auto",
+        time_limit: float = TIME_LIMIT,
+        cancel: Event | None = None,
+        progress: Callable[[str], None] | None = None,
+    ) -> Measurement:
+        """Verify and time the stage. Without `args` or a given size, a gallery kernel is built
+        again at its timing size. Setting `cancel` stops the work, and `progress` hears of it."""
+        if len(args) == 1 and isinstance(args[0], str):
+            args, backend = (), args[0]
+        return run_and_measure(self, args, backend, time_limit, cancel, progress)[1]
+
+    def emit(self, to: str, arch: str = "sm_90") -> str | bytes:
+        """`cuda`, `ptx`, `sass` or `llvm` as text, or `cubin` as bytes. It needs no GPU."""
+        return backends.emit(self.lowered().module, to, arch)
+
+    def resources(self, arch: str = "sm_90") -> "list[backends.Resources]":
+        """The registers, spills and shared memory of each kernel on an NVIDIA GPU."""
+        return backends.resources(self.lowered().module, arch)
+
+    def accesses(self, *args: Any) -> list[Access]:
+        """What each load and store touches, in program order."""
+        return accesses(self.module, self.entry, self.arguments(args))
+
+    def __repr__(self) -> str:
+        return f"// stage {self.index}: {self.name}\n{self.text}"
+
+    def _repr_html_(self) -> str:
+        from vecexplore.render.cells import stage_html
+
+        return stage_html(self.index, self.name, self.about, self.text)

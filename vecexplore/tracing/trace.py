@@ -1,0 +1,129 @@
+"""A kernel, and the IR after each pass of a pipeline."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import Any, overload
+
+import numpy as np
+
+from vecexplore import reference
+from vecexplore.dialects.types import is_static
+from vecexplore.errors import InputError, KernelFault, Unsupported, near_miss
+from vecexplore.ir.parser import parse
+from vecexplore.ir.symbols import find_entry
+from vecexplore.passes.pipeline import Pipeline
+from vecexplore.tracing.arguments import array_shape, made_up
+from vecexplore.tracing.check import Check, check
+from vecexplore.tracing.sources import Recipe, Source, recipe_for
+from vecexplore.tracing.stage import Stage
+
+
+def trace(
+    source: Source, pipeline: Pipeline | None = None, *, entry: str | None = None, **params: Any
+) -> "Trace":
+    """Take a kernel through a pipeline, and keep every stage.
+
+    `source` is a gallery name, a Path or MLIR text. `pipeline` is text such as
+    `"gpu-vectorize,cse"`, or a list of such text, passes and patterns; `""` is no passes, and None
+    is the kernel's own or the default one. `params` are a gallery kernel's parameters, or `width`
+    and `block` for the default pipeline. `entry` names the function to run.
+    """
+    return Trace(recipe_for(source, pipeline, entry, params))
+
+
+class Trace(Sequence[Stage]):
+    """`t[0]` is the input, then there is one stage for each pass; `t["name"]` is a pass's first."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        passes, source = recipe.passes(), recipe.text()
+        self._stages = [Stage(self, parse(source.text, source.name))]
+        if recipe.entry is not None:
+            find_entry(self._stages[0].module, recipe.entry)
+        for step in passes:
+            self._stages.append(self._stages[-1].then(step))
+
+    @property
+    def name(self) -> str:
+        return self.recipe.name
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The value of each parameter."""
+        return self.recipe.values
+
+    def but(self, **params: Any) -> "Trace":
+        """The same kernel and pipeline with some parameters changed."""
+        return Trace(self.recipe.but(**params))
+
+    def __len__(self) -> int:
+        return len(self._stages)
+
+    def __iter__(self) -> Iterator[Stage]:
+        return iter(self._stages)
+
+    @overload
+    def __getitem__(self, key: int | str) -> Stage: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[Stage]: ...
+    def __getitem__(self, key: int | str | slice) -> Stage | list[Stage]:
+        names = [stage.name for stage in self._stages]
+        if isinstance(key, slice) or (
+            isinstance(key, Integral) and -len(self) <= int(key) < len(self)
+        ):
+            return self._stages[key]
+        if key in names:
+            return self._stages[names.index(key)]
+        listed = ", ".join(f"{i} {name}" for i, name in enumerate(names))
+        raise NoSuchStage(
+            f"there is no stage {key!r}.{near_miss(str(key), names)} The stages: {listed}."
+        )
+
+    def inputs(self, reals: bool = False) -> list[np.ndarray]:
+        """Seeded arguments on which the input runs without a fault, if we can find any."""
+        first, choices = self[0], list(made_up(self[0].entry, reals, self.recipe.kernel is None))
+        for choice in choices if len(choices) > 1 else ():
+            try:
+                reference.run(first.module, first.entry, choice, races=False, max_steps=PROBE_STEPS)
+            except KernelFault:
+                continue
+            except Unsupported:
+                break
+            return choice
+        return choices[0]
+
+    @cached_property
+    def example(self) -> list[np.ndarray]:
+        """The arguments that are used when none are given."""
+        return self.inputs()
+
+    @property
+    def example_shapes(self) -> list[tuple[int, ...]]:
+        types = [parameter.type for parameter in self[0].entry.args]
+        if all(map(is_static, types)):
+            return [array_shape(type) for type in types]
+        return [array.shape for array in self.example]
+
+    def check(self, *args: Any) -> Check:
+        """Run every stage on the reference interpreter, and compare it with the input."""
+        return check(self, args)
+
+    def __repr__(self) -> str:
+        lines = [f"{stage.index:>2}  {stage.name:<22}{_outcome(stage)}" for stage in self]
+        return "\n".join([f"trace of {self.name}", *map(str.rstrip, lines)])
+
+
+PROBE_STEPS = 200_000
+
+
+class NoSuchStage(InputError, IndexError, KeyError):
+    """Also what Python code expects from a bad index or key."""
+
+
+def _outcome(stage: Stage) -> str:
+    if stage.previous is None:
+        return ""
+    count, declined = stage.rewrite_count, len(stage.declined)
+    changed = f"{count} rewrite{'s' * (count != 1)}" if stage.changed else "unchanged"
+    return changed + (f", {declined} declined" if declined else "")
