@@ -1,25 +1,28 @@
 """The steps from a stage to its core module."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, TensorType
-from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
+from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from vecexplore.dialects import gpu
 from vecexplore.errors import InputError, Place, Unsupported
 from vecexplore.ir.locations import place_of
-from vecexplore.ir.symbols import find_symbol
 from vecexplore.lowering.alignment import prove_alignments
 from vecexplore.lowering.emitter import Emitter
 from vecexplore.lowering.host import split_host_code
+from vecexplore.lowering.print_log import Formatter, PrintLog, empty_log, prints, text_of
+from vecexplore.lowering.reach import reachable
 from vecexplore.lowering.rules.control import inline
 from vecexplore.lowering.signature import Parameter, Result, add_parameter, add_result
 from vecexplore.lowering.storage import Storage
 from vecexplore.lowering.tidy import drop_unused, gather_constants
 from vecexplore.lowering.translator import Translator
+from vecexplore.passes.gpu.bufferize import Bufferize
+from vecexplore.rewrite.driver import Rewriter
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,14 @@ class Lowered:
     """True if the stage has no launch of its own."""
     _parameters: Sequence[Parameter]
     _results: Sequence[Result]
+    _formatters: Sequence[Formatter] | None
+    """None if the stage does not print, and the core function takes no print log."""
 
     def pack(self, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The core function's arguments. They share memory with `arguments` where they can."""
         _check_count(len(self._parameters), len(arguments))
-        return [p.pack(argument) for p, argument in zip(self._parameters, arguments)]
+        flat = [p.pack(argument) for p, argument in zip(self._parameters, arguments)]
+        return flat if self._formatters is None else [*flat, empty_log()]
 
     def unpack(
         self, flat_arguments: Sequence[np.ndarray], flat_results: Sequence[np.ndarray]
@@ -46,24 +52,13 @@ class Lowered:
         arguments = [p.unpack(flat) for p, flat in zip(self._parameters, flat_arguments)]
         remaining = list(flat_results)
         results = [result.unpack(remaining) for result in self._results]
-        return arguments, results, ""
+        printed = "" if self._formatters is None else text_of(flat_arguments[-1], self._formatters)
+        return arguments, results, printed
 
 
 def _check_count(wanted: int, given: int) -> None:
     if wanted != given:
         raise InputError(f"the function takes {wanted} arguments, not {given}")
-
-
-def _reachable(entry: FuncOp) -> Iterator[Operation]:
-    """The ops of a function, and of those that it calls or launches."""
-    functions: list[Operation] = [entry]
-    for function in functions:
-        for op in function.walk():
-            yield op
-            if isinstance(op, CallOp | gpu.LaunchFuncOp):
-                callee = find_symbol(op, op.callee if isinstance(op, CallOp) else op.kernel)
-                if callee is not None and callee not in functions:
-                    functions.append(callee)
 
 
 def _has_tensor(op: Operation) -> bool:
@@ -73,9 +68,6 @@ def _has_tensor(op: Operation) -> bool:
 
 def _without_tensors(module: ModuleOp, entry: FuncOp) -> FuncOp:
     """The entry function of a bufferized copy of the module."""
-    from vecexplore.passes.gpu.bufferize import Bufferize
-    from vecexplore.rewrite.driver import Rewriter
-
     copy = module.clone()
     for old, new in zip(module.walk(), copy.walk()):
         new.location = old.location
@@ -89,7 +81,7 @@ def _without_tensors(module: ModuleOp, entry: FuncOp) -> FuncOp:
 def lower(module: ModuleOp, entry: FuncOp, shapes: Sequence[tuple[int, ...]]) -> Lowered:
     """Lower `entry` for arguments of these shapes. `module` is left as it is."""
     _check_count(len(entry.args), len(shapes))
-    if any(map(_has_tensor, _reachable(entry))):
+    if any(map(_has_tensor, reachable(entry))):
         entry = _without_tensors(module, entry)
     try:
         return _lower_function(entry, shapes)
@@ -102,9 +94,12 @@ def _lower_function(entry: FuncOp, shapes: Sequence[tuple[int, ...]]) -> Lowered
     b = Emitter(body)
     b.location = entry.location
     storage = Storage(b, name)
-    t = Translator(b, storage, any(isinstance(op, gpu.Launch) for op in _reachable(entry)))
+    ops = list(reachable(entry))
+    t = Translator(b, storage, any(isinstance(op, gpu.Launch) for op in ops))
 
     parameters = [add_parameter(t, arg, tuple(shape)) for arg, shape in zip(entry.args, shapes)]
+    if any(map(prints, ops)):
+        t.print_log = PrintLog(storage)
     values = inline(t, entry, [value for _, value in parameters])
     results = [add_result(t, value) for value in values]
     returned: list[SSAValue] = [value for _, flat in results for value in flat]
@@ -123,4 +118,5 @@ def _lower_function(entry: FuncOp, shapes: Sequence[tuple[int, ...]]) -> Lowered
         not t.has_launch,
         [parameter for parameter, _ in parameters],
         [result for result, _ in results],
+        t.print_log.formatters if t.print_log else None,
     )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import MemRefType, VectorType
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from vecexplore.dialects import gpu, vector_memory
@@ -177,7 +177,7 @@ class _Splitter:
                 private = add_private_buffer(launch, count, element_of(buffer.type))
                 private.name_hint = buffer.name_hint
                 buffer.replace_all_uses_with(private)
-                assert not isinstance(buffer, BlockArgument) and isinstance(buffer.owner, Operation)
+                assert isinstance(buffer.owner, Operation)
                 self.b.entry.erase_op(buffer.owner)
 
 

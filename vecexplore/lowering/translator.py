@@ -14,6 +14,7 @@ from vecexplore.errors import Place, Unsupported
 from vecexplore.ir.locations import op_name, place_of
 from vecexplore.ir.values import constant_int
 from vecexplore.lowering.emitter import Emitter, Point
+from vecexplore.lowering.print_log import PrintLog
 from vecexplore.lowering.storage import Storage
 from vecexplore.lowering.values import (
     ElementRule,
@@ -68,7 +69,7 @@ class Translator:
         self.has_launch = has_launch
         self.notes: list[tuple[Place | None, str]] = []
         self.wide_accesses: dict[Operation, WideAccess] = {}
-        self.print_log: Any = None
+        self.print_log: PrintLog | None = None
         self.calls: list[Operation] = []
         self.counters: Point = ()
         """Those of the innermost linalg op."""

@@ -13,6 +13,7 @@ from vecexplore.dialects.scf import ForallOp, ParallelOp
 from vecexplore.errors import Unsupported
 from vecexplore.ir.symbols import find_symbol
 from vecexplore.lowering.carry import Carrier
+from vecexplore.lowering.rules.output import library_call
 from vecexplore.lowering.translator import Translator, lowers
 from vecexplore.lowering.values import Value, View
 
@@ -174,4 +175,5 @@ def call(t: Translator, op: func.CallOp) -> Values:
     callee = find_symbol(op, op.callee)
     if callee is not None and callee.regions and callee.regions[0].blocks:
         return inline(t, callee, t.all(op.operands))
-    raise Unsupported(f"{op.callee} has no body, so a call of it cannot be compiled")
+    library_call(t, op)
+    return []

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import i1
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from vecexplore.dialects import gpu
 from vecexplore.dialects.attributes import Index
@@ -13,6 +13,8 @@ from vecexplore.ir.symbols import find_symbol
 from vecexplore.ir.values import constant_int
 from vecexplore.lowering.emitter import Emitter, Point
 from vecexplore.lowering.layout import lay_out
+from vecexplore.lowering.print_log import prints
+from vecexplore.lowering.reach import reachable
 from vecexplore.lowering.rules.control import inline
 from vecexplore.lowering.translator import Translator, lowers
 from vecexplore.lowering.values import Value, View
@@ -36,65 +38,77 @@ def _buffers(t: Translator, kernel: gpu.Kernel) -> list[View]:
     return views
 
 
+def _run_kernel(t: Translator, op: gpu.LaunchOp | gpu.LaunchFuncOp, made: gpu.LaunchOp) -> None:
+    if isinstance(op, gpu.LaunchOp):
+        for old, new in zip(op.body.blocks[0].args[:12], made.body.block.args):
+            new.name_hint = old.name_hint or new.name_hint
+        ids = [*made.block_ids, *made.thread_ids, *made.grid, *made.block]
+        t.run(op.body, [*ids, *_buffers(t, op)])
+    else:
+        kernel = find_symbol(op, op.kernel)
+        assert isinstance(kernel, gpu.FuncOp)
+        inline(t, kernel, [*t.all(op.arguments), *_buffers(t, kernel)])
+
+
 @lowers("gpu.launch", "gpu.launch_func")
 def launch(t: Translator, op: gpu.LaunchOp | gpu.LaunchFuncOp) -> None:
-    made = t.b.launch([_size(t, n) for n in op.grid], [_size(t, n) for n in op.block])
+    b = t.b
+    made = b.launch([_size(t, n) for n in op.grid], [_size(t, n) for n in op.block])
+    log = t.print_log if t.print_log and any(map(prints, reachable(op))) else None
     outer, t.carried = t.carried, []  # a kernel's buffers end with it, so no host loop carries one
     with t.storage.inside(made):
-        if isinstance(op, gpu.LaunchOp):
-            for old, new in zip(op.body.blocks[0].args[:12], made.body.block.args):
-                new.name_hint = old.name_hint or new.name_hint
-            ids = [*made.block_ids, *made.thread_ids, *made.grid, *made.block]
-            t.run(op.body, [*ids, *_buffers(t, op)])
-        else:
-            kernel = find_symbol(op, op.kernel)
-            assert isinstance(kernel, gpu.FuncOp)
-            inline(t, kernel, [*t.all(op.arguments), *_buffers(t, kernel)])
+        if log:
+            block = _linear_id(b, made.block_ids, made.grid)
+            log.begin_launch(block, _linear_id(b, made.thread_ids, made.block))
+        _run_kernel(t, op, made)
     t.carried = outer
+    if log:
+        log.end_launch()
 
 
-def _current(t: Translator, op: Operation) -> gpu.LaunchOp:
-    if t.storage.launch is None:
-        raise Unsupported(f"{op.name} has a meaning only inside a kernel")
-    return t.storage.launch
-
-
-def linear_id(b: Emitter, ids: Point, sizes: Point) -> Index:
+def _linear_id(b: Emitter, ids: Point, sizes: Point) -> Index:
     """The number of a thread or block, with x running fastest."""
     used = [0 if constant_int(size) == 1 else id for id, size in zip(ids, sizes)]
     return b.dot(used[::-1], b.row_major(sizes[::-1]))
 
 
+def _position(t: Translator) -> tuple[Point, Point, Point, Point]:
+    """The block's ids, the thread's, the grid and the block. Host code is a grid of one thread."""
+    if (launch := t.storage.launch) is None:
+        return (0, 0, 0), (0, 0, 0), (1, 1, 1), (1, 1, 1)
+    return launch.block_ids, launch.thread_ids, launch.grid, launch.block
+
+
 @lowers("gpu.thread_id", "gpu.block_id", "gpu.block_dim", "gpu.grid_dim", "gpu.global_id")
 def axis_id(t: Translator, op: gpu.AxisIdOp) -> SSAValue:
-    b, launch, axis = t.b, _current(t, op), op.axis
-    thread, block, size = launch.thread_ids[axis], launch.block_ids[axis], launch.block[axis]
+    b = t.b
+    block, thread, grid, size = (along[op.axis] for along in _position(t))
     if op.name == "gpu.global_id":
         return b.index(b.add(b.mul(block, size), thread))
     answers = {"gpu.thread_id": thread, "gpu.block_id": block, "gpu.block_dim": size}
-    return answers.get(op.name, launch.grid[axis])
+    return b.index(answers.get(op.name, grid))
 
 
 @lowers("gpu.lane_id", "gpu.subgroup_id", "gpu.num_subgroups", "gpu.subgroup_size")
 def warp_id(t: Translator, op: gpu.IdOp) -> SSAValue:
-    b, launch, warp = t.b, _current(t, op), gpu.WARP_SIZE
+    b, warp, (_, thread_ids, _, sizes) = t.b, gpu.WARP_SIZE, _position(t)
     if op.name == "gpu.subgroup_size":
         return b.index(warp)
     if op.name == "gpu.num_subgroups":
-        return b.index(b.div(b.add(b.product(launch.block), warp - 1), warp))
-    thread = linear_id(b, launch.thread_ids, launch.block)
+        return b.index(b.div(b.add(b.product(sizes), warp - 1), warp))
+    thread = _linear_id(b, thread_ids, sizes)
     return b.index(b.rem(thread, warp) if op.name == "gpu.lane_id" else b.div(thread, warp))
 
 
 @lowers("gpu.barrier")
 def barrier(t: Translator, op: gpu.BarrierOp) -> None:
-    _current(t, op)
     t.b.like(op, [])
+    if t.print_log:
+        t.print_log.count_barrier()
 
 
 @lowers("gpu.shuffle")
 def shuffle(t: Translator, op: gpu.ShuffleOp) -> Sequence[Value]:
-    _current(t, op)
     value, offset, width = t.vec(op.value), t.scalar(op.offset), t.scalar(op.width)
 
     def exchange(point: Point) -> Sequence[SSAValue]:

@@ -1,0 +1,97 @@
+"""What is proved about vector accesses. The interpreter faults on a claim that is false."""
+
+import pytest
+
+from tests.lowering.support import agree, function, launch, ops_named
+from vecexplore import backends
+
+
+def proved(result):
+    return [op.alignment.value.data for op in ops_named(result, "vector.load")]
+
+
+def kernel(body, columns=1024, width=4):
+    m, v = f"memref<3x{columns}xf32>", f"vector<{width}xf32>"
+    keep = f"%sum = vector.reduction <add>, %v : {v} into f32\nmemref.store %sum, %out[%bx, %tx] : memref<3x32xf32>"
+    body = body.replace("READ", f"%v = vector.load %x[%bx, %col] : M, V\n{keep}").replace(
+        "KEEP", keep
+    )
+    body = body.replace("M", m).replace("V", v)
+    arguments = f"%n: index, %x: {m}, %out: memref<3x32xf32>, %p: f32"
+    return agree(function(arguments, launch(body, "%c3", "%c32")), 8)
+
+
+ALIGNED = {
+    "trips": """scf.for %k = %c0 to %c8 step %c1 {
+        %a = arith.muli %k, %sx : index
+        %b = arith.addi %a, %tx : index
+        %col = arith.muli %b, %c4 : index
+        READ }""",
+    "columns": """%first = arith.muli %tx, %c4 : index
+        %step = arith.muli %sx, %c4 : index
+        scf.for %col = %first to %c1024 step %step { READ }""",
+    "subview": """%col = affine.apply affine_map<(t)[k] -> ((k * 32 + t) * 4)>(%tx)[%c2]
+        %part = memref.subview %x[%bx, %col] [1, 4] [1, 1] : M to memref<4xf32, strided<[1], offset: ?>>
+        %v = vector.transfer_read %part[%c0], %p : memref<4xf32, strided<[1], offset: ?>>, V
+        KEEP""",
+    "carried": """%end = scf.for %k = %c0 to %n step %c1 iter_args(%col = %c4) -> (index) {
+        READ
+        %next = arith.addi %col, %c8 : index
+        scf.yield %next : index }""",
+    "odd parts": "%a = affine.apply affine_map<(t) -> (t * 4 + 1)>(%tx)\n%col = arith.addi %a, %c3 : index\nREAD",
+    "rounded down": "%a = arith.remui %tx, %c4 : index\n%col = arith.subi %tx, %a : index\nREAD",
+    "minimum": "%col = affine.min affine_map<(t) -> (t * 8, 100)>(%tx)\nREAD",
+}
+
+
+@pytest.mark.parametrize("name", ALIGNED)
+def test_sixteen_bytes_are_proved(name):
+    result = kernel(ALIGNED[name])
+    assert (proved(result), result.notes) == ([16], [])
+
+
+TIMES_FOUR = "%col = arith.muli %tx, %c4 : index\nREAD"
+
+
+@pytest.mark.parametrize(
+    ("body", "columns", "alignment", "note"),
+    [
+        (TIMES_FOUR, 1023, 4, "rows are 4,092 bytes apart, so row 1 does not start on a 16-byte boundary"),
+        (TIMES_FOUR, 1022, 8, "rows are 4,088 bytes apart"),
+        (ALIGNED["subview"], 1023, 4, "rows are 4,092 bytes apart"),
+        ("%col = affine.apply affine_map<(t) -> (t * 4 + 2)>(%tx)\nREAD", 1024, 8, "lies 8 bytes past"),
+        ("%col = arith.addi %n, %c4 : index\nREAD", 1024, 4, "not known to be a multiple of 4"),
+        (ALIGNED["carried"].replace("%c8", "%c2"), 1024, 8, "not known to be a multiple of 4"),
+        ("%a = arith.muli %tx, %c4 : index\n%col = arith.divui %a, %c2 : index\nREAD", 1024, 8, "not known"),
+    ],
+)  # fmt: skip
+def test_a_narrower_access_says_why(body, columns, alignment, note):
+    result = kernel(body, columns)
+    ((place, text),) = result.notes
+    assert proved(result) == [alignment]
+    assert note in text and place.file == "k.mlir"
+
+
+@pytest.mark.parametrize(
+    ("read", "note"),
+    [
+        ("%x[%bx, %tx], %p", "may run past the end"),
+        ("%x[%bx, %tx], %p, %mask {in_bounds = [true]}", "a mask"),
+        ("%x[%c0, %tx], %p {in_bounds = [true], permutation_map = affine_map<(i, j) -> (i)>}", "1,024 elements apart"),
+    ],
+)  # fmt: skip
+def test_only_a_plain_contiguous_transfer_is_a_vector_load(read, note):
+    body = f"%mask = vector.create_mask %tx : vector<2xi1>\n%v = vector.transfer_read {read} : M, V\nKEEP"
+    result = kernel(body, width=2)
+    assert not proved(result) and note in result.notes[0][1]
+
+
+def test_each_row_of_a_small_tile_is_one_load():
+    body = "%r = vector.load %m[%c1, %c0] : memref<5x6xf32>, vector<3x4xf32>"
+    assert proved(agree(function("%m: memref<5x6xf32>", body, "vector<3x4xf32>"))) == [8, 16, 8]
+
+
+@pytest.mark.parametrize(("width", "wide"), [(1, []), (2, ["v2"]), (4, ["v4"])])
+def test_the_width_reaches_the_ptx(width, wide):
+    ptx = backends.emit(kernel(ALIGNED["trips"], width=width).module, "ptx")
+    assert [form for form in ("v2", "v4") if f"ld.global.{form}" in ptx] == wide
