@@ -19,7 +19,7 @@ from vecexplore.reference.output import library_call
 from vecexplore.reference.values import Value, defined, number, take
 
 MAX_CALL_DEPTH = 100
-WHILE_SHARE = 8
+WHILE_SHARE = 10
 """One `scf.while` gets this part of the step budget, so that an endless one ends soon."""
 
 CARRIERS.update(("scf.for", "affine.for", "scf.while", "func.call"))
@@ -139,7 +139,8 @@ def _affine_for(op: Any) -> Action:
 
 
 def _repeat(frame: Frame, before: Block, after: Block, carried: Sequence[Value]) -> list[Value]:
-    rows, group, outcomes = np.arange(frame.count), frame, []
+    rows, group = np.arange(frame.count), frame
+    outcomes: list[tuple[Array, list[Value]]] = []
     while True:
         again, *passed = group.run(before, carried)
         if not defined(again).all():

@@ -16,7 +16,7 @@ from vecexplore.reference.memory import contents, holding, tensor_data
 from vecexplore.reference.threads import Threads
 from vecexplore.reference.values import ZERO, Value, View, defined
 
-MAX_STEPS = 6_000_000
+MAX_STEPS = 10_000_000
 """A step is one op on a few thousand elements, and takes a few microseconds."""
 
 
@@ -47,7 +47,7 @@ def _hand_back(value: SSAValue, data: np.ndarray) -> Any:
 def run_on(machine: Machine, entry: FuncOp, arguments: Sequence[Any]) -> Execution:
     block = entry.body.blocks[0]
     values = [_bring_in(*pair) for pair in zip(block.args, arguments, strict=True)]
-    lane = None if machine.only_block is None else ZERO
+    lane = None if machine.watched is None else ZERO
     frame = Frame(machine, Threads(None, ZERO, ZERO, lane))
     with np.errstate(all="ignore"):
         returned = frame.run(block, values)

@@ -1,6 +1,6 @@
 """Launches, and what a thread can ask and do with its neighbours."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
 from typing import Any
@@ -85,13 +85,16 @@ def running(frame: Frame, launch: Launch) -> Iterator[None]:
     frame.machine.output += [text for _, text in sorted(launch.output, key=lambda item: item[0])]
 
 
+def _watched(block: Dim3, launch: Launch) -> int:
+    """A function's launches may have different grids, so one too small shows its last block."""
+    x, y, z = (min(at, size - 1) for at, size in zip(block, launch.grid))
+    return x + launch.grid[0] * (y + launch.grid[1] * z)
+
+
 def _batches(frame: Frame, launch: Launch, threads: int) -> Iterator[range]:
-    blocks, chosen = prod(launch.grid), frame.machine.only_block
-    if chosen is not None:
-        # A function's launches may have different grids, so a small one shows its last block.
-        x, y, z = (min(at, size - 1) for at, size in zip(chosen, launch.grid))
-        first = x + launch.grid[0] * (y + launch.grid[1] * z)
-        yield range(first, first + 1)
+    blocks, machine = prod(launch.grid), frame.machine
+    if machine.watched is not None and machine.skips_others:
+        yield range(only := _watched(machine.watched, launch), only + 1)
         return
     step = max(1, threads // launch.size)
     for first in range(0, blocks, step):
@@ -137,7 +140,9 @@ def _launch(op: Any) -> Action:
     def run_batch(frame: Frame, launch: Launch, arguments: list[Value]) -> None:
         block = np.repeat(np.array(launch.batch), launch.size)
         thread = np.tile(np.arange(launch.size), len(launch.batch))
-        lane = None if frame.threads.lane is None else thread
+        lane = None
+        if (watched := frame.machine.watched) is not None:
+            lane = np.where(block == _watched(watched, launch), thread, -1)
         threads = Threads(launch, block, thread, lane, launch.size, innermost=True)
         inside = frame.narrow(np.zeros(len(block), np.int64), threads)
         if not outlined:
@@ -218,7 +223,12 @@ def _barrier(op: Any) -> Action:
     return run
 
 
-_SOURCE_LANE = {"xor": np.bitwise_xor, "down": np.add, "up": np.subtract, "idx": lambda _, n: n}
+_SOURCE_LANE: dict[str, Callable[[Array, Array], Array]] = {
+    "xor": np.bitwise_xor,
+    "down": np.add,
+    "up": np.subtract,
+    "idx": lambda _, n: n,
+}
 
 
 @meaning("gpu.shuffle")
@@ -245,7 +255,7 @@ def _shuffle(op: Any) -> Action:
             raise missing(threads, row, wanted[row], "divergent-barrier", why)
         launch.order_warps(threads)
         result = spread(value, frame.count)[rows]
-        if beyond.any() and frame.machine.only_block is None:
+        if beyond.any() and frame.machine.watched is None:
             row, why = int(beyond.argmax()), f"but the block has only {launch.size} threads"
             frame.machine.irregular = True
             bad = beyond.reshape(-1, *[1] * (result.ndim - 1))

@@ -145,8 +145,10 @@ def _plan(block: Block) -> Plan:
 class Machine:
     """One run's state. A subclass can watch it through `execute`, `run_block` and `accessed`."""
 
-    only_block: Dim3 | None = None
-    """If set, launches run this block alone, and undefined data is no fault."""
+    watched: Dim3 | None = None
+    """The block of each launch that a recording follows. Undefined data is then no fault."""
+    skips_others = False
+    """Whether the watched block is the only one to run."""
 
     def __init__(self, races: bool, max_steps: int) -> None:
         self.races = races

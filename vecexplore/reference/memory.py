@@ -1,6 +1,6 @@
 """Allocating, loading and storing. Every access passes through here to be checked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from math import prod
@@ -31,6 +31,8 @@ from vecexplore.reference.values import (
 )
 
 MAX_BYTES = 1 << 31
+ACCESS_STEPS, RACE_CHECK_STEPS = 4, 30
+"""What the checks cost, in the time of one plain op."""
 
 
 def _layout(value: SSAValue, sizes: Sequence[int]) -> tuple[tuple[int, ...], int]:
@@ -137,6 +139,11 @@ def _local(view: View, where: Where) -> np.ndarray:
     return cells
 
 
+def cells_of(view: View) -> np.ndarray:
+    """The cell of each element of the view, within each thread's copy of the allocation."""
+    return _local(view, whole(view))
+
+
 def _absolute(view: View, where: Where, local: np.ndarray | None = None) -> np.ndarray:
     local = _local(view, where) if local is None else local
     if view.allocation.length == len(view.allocation.cells):
@@ -237,6 +244,7 @@ def locate(
     if where.mask is not None and where.mask.all():
         where = where._replace(mask=None)
     size = prod(where.shape)
+    frame.machine.steps += ACCESS_STEPS
     frame.machine.spend(4 * size * frame.count, op)
     local = _local(view, where)
     if size:
@@ -258,6 +266,7 @@ def locate(
         touched, on = _each_cell(view, spread(cells, frame.count)), mask
         if mask is not None:
             on = np.broadcast_to(padded(mask, touched.ndim), touched.shape)
+        frame.machine.steps += RACE_CHECK_STEPS
         detector.touch(frame.threads, op, kind, view, touched, on)
     return cells, mask
 
@@ -274,7 +283,9 @@ def _gather(view: View, cells: np.ndarray) -> np.ndarray:
     return data if data.ndim == cells.ndim else np.ascontiguousarray(data).view(view.dtype)[..., 0]
 
 
-def _uninitialised(frame: Frame, op: Operation, view: View, cells: np.ndarray, bad: np.ndarray):  # type: ignore[no-untyped-def]
+def _uninitialised(
+    frame: Frame, op: Operation, view: View, cells: np.ndarray, bad: np.ndarray
+) -> Callable[[], KernelFault]:
     threads = frame.threads
 
     def build() -> KernelFault:
@@ -302,7 +313,7 @@ def read(
             return np.zeros(cells.shape, view.dtype)
         cells = np.where(on, cells, cells.flat[on.argmax()])
     data, written = _gather(view, cells), view.allocation.written
-    if written is None or frame.machine.only_block is not None:
+    if written is None or frame.machine.watched is not None:
         return data
     good = written[_each_cell(view, cells)]
     if good.all():

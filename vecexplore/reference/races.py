@@ -11,6 +11,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from vecexplore.dialects.gpu import WARP_SIZE
+from vecexplore.errors import Unsupported
 from vecexplore.ir.locations import place_of
 from vecexplore.reference.machine import fault
 from vecexplore.reference.threads import Launch, Threads
@@ -52,6 +53,8 @@ class Detector:
         launch = threads.launch
         assert launch is not None
         launch.clock += 1
+        if launch.clock > _TIME:
+            raise Unsupported("this launch is too long to check for races", place_of(launch.op))
         self.ops[launch.clock] = op
         stamps = (threads.block << THREAD_BITS | threads.thread) << TIME_BITS | launch.clock
         stamps, cells = np.repeat(stamps, cells[0].size), cells.reshape(-1)

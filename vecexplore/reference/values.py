@@ -148,7 +148,10 @@ class Tainted:
 
 
 def tainted(data: np.ndarray, bad: np.ndarray, fault: Callable[[], KernelFault]) -> Value:
-    return Tainted(*np.broadcast_arrays(data, bad), fault) if bad.any() else data  # type: ignore[call-arg,arg-type]
+    if not bad.any():
+        return data
+    data, bad = np.broadcast_arrays(data, bad)
+    return Tainted(data, bad, fault)
 
 
 def defined(value: Value) -> Value:
@@ -164,7 +167,7 @@ def move_tainted(move: Callable[..., Any], values: Sequence[Value]) -> Value:
     data = move(*(v.data if isinstance(v, Tainted) else v for v in values))
     bad = move(*(v.bad if isinstance(v, Tainted) else np.zeros(v.shape, bool) for v in values))
     if isinstance(data, list):
-        return [tainted(*pair, fault) for pair in zip(data, bad)]  # type: ignore[call-arg]
+        return [tainted(part, undefined, fault) for part, undefined in zip(data, bad)]
     return tainted(data, bad, fault)
 
 
@@ -212,7 +215,9 @@ def _plain_pieces(rows: np.ndarray, value: View | Varied) -> list[Piece]:
 
 
 def _form(view: View | None) -> tuple | None:
-    return view and (view.allocation, view.buffer, view.sizes, view.strides, _form(view.home))
+    if view is None:
+        return None
+    return (view.allocation, view.buffer, view.sizes, view.strides, _form(view.home))
 
 
 def _join(pieces: Sequence[Piece]) -> View:
