@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+
+from tests.reference.support import SHARED, function, launch, load, zeros
+from vecexplore.analysis.memory import accesses
+from vecexplore.errors import KernelFault
+
+X = "memref<64x256xf32>"
+
+
+def found(body, block=(0, 0, 0)):
+    return accesses(*load(function(f"%x: {X}", body)), [zeros(64, 256)], block)
+
+
+@pytest.mark.parametrize(
+    ("width", "sectors", "fewest"), [(1, 4, 4), (2, 8, 8), (4, 16, 16), (8, 32, 16)]
+)
+def test_adjacent_vectors(width, sectors, fewest):
+    body = f"%at = arith.muli %tx, %c{width} : index\n%v = vector.load %x[%bx, %at] : {X}, vector<{width}xf32>"
+    (access,) = found(launch(body, 4), block=(2, 0, 0))
+    assert (access.op, access.kind, access.space) == ("vector.load", "load", "global")
+    assert (access.bytes_per_lane, access.sectors_per_request, access.fewest_sectors) == (
+        4 * width,
+        sectors,
+        fewest,
+    )
+    assert access.elements == (512 + np.arange(32 * width)).reshape(32, width).tolist()
+    assert f"{4 * width} bytes a lane, {sectors} sectors" in repr(access)
+
+
+def test_a_thread_for_each_row_touches_a_sector_for_each_lane_on_its_first_trip():
+    body = f"scf.for %k = %c3 to %c9 step %c1 {{ %v = memref.load %x[%tx, %k] : {X} }}"
+    (access,) = found(launch(body, 1, 64))
+    assert (access.sectors_per_request, access.fewest_sectors) == (32, 4)
+    assert access.elements == [[256 * lane + 3] for lane in range(32)]
+
+
+@pytest.mark.parametrize(
+    ("pitch", "indices", "width", "ways"),
+    [(32, "%tx, %c0", 1, 32), (33, "%tx, %c0", 1, 1), (32, "%c0, %c5", 1, 1), (2, "%tx, %c0", 1, 2), (2, "%tx, %c0", 2, 1), (4, "%tx, %c0", 4, 1), (8, "%tx, %c0", 4, 2)],
+)  # fmt: skip
+def test_bank_conflicts(pitch, indices, width, ways):
+    tile = f"memref<32x{pitch}xf32, {SHARED}>"
+    body = f"%v = vector.load %tile[{indices}] : {tile}, vector<{width}xf32>"
+    (access,) = found(launch(body, buffers=f"workgroup(%tile : {tile})"))
+    assert (access.space, access.bank_conflict_ways) == ("shared", ways)
+
+
+def test_masked_and_absent_lanes_touch_nothing():
+    body = f"""%pad = ub.poison : f32
+    %at = affine.apply affine_map<(t) -> (250 + t * 4)>(%tx)
+    %v = vector.transfer_read %x[%c0, %at], %pad : {X}, vector<4xf32>
+    %late = arith.cmpi eq, %tx, %c33 : index
+    scf.if %late {{ memref.store %pad, %x[%c1, %tx] : {X} }}
+    %never = arith.cmpi eq, %tx, %c99 : index
+    scf.if %never {{ memref.store %pad, %x[%c2, %tx] : {X} }}"""
+    read, write = found(launch(body, 1, 40))
+    assert read.elements[:3] == [[250, 251, 252, 253], [254, 255], []]
+    assert (write.kind, write.warp, write.elements) == ("store", 1, [[], [289], *[[]] * 6])
+
+
+def test_a_linalg_op_outside_a_launch_is_one_thread_with_an_access_for_each_operand():
+    body = f"""%sums = memref.alloca() : memref<64xf32>
+    linalg.reduce {{ arith.addf }} ins(%x : {X}) outs(%sums : memref<64xf32>) dimensions = [1]"""
+    seen = [(a.kind, a.space, a.operand, len(a.elements), a.bytes_per_lane) for a in found(body)]
+    assert seen == [
+        ("load", "global", 0, 1, 65536),
+        ("load", "private", 1, 1, 256),
+        ("store", "private", 1, 1, 256),
+    ]
+
+
+def test_a_slice_of_a_tensor_counts_in_the_whole():
+    body = """%pad = ub.poison : f32
+    %s = tensor.extract_slice %t[1, 2] [2, 2] [1, 1] : tensor<4x6xf32> to tensor<2x2xf32>
+    %v = vector.transfer_read %s[%c0, %c0], %pad : tensor<2x2xf32>, vector<2xf32>
+    %u = vector.transfer_write %v, %s[%c1, %c0] : vector<2xf32>, tensor<2x2xf32>"""
+    read, write = accesses(*load(function("%t: tensor<4x6xf32>", body)), [zeros(4, 6)])
+    assert (read.space, read.elements, write.elements) == ("global", [[8, 9]], [[14, 15]])
+
+
+def test_skipping_the_other_blocks_causes_no_fault_but_hides_none():
+    fill = "%n = memref.alloc() : memref<4xindex>\n" + launch(
+        "memref.store %c1, %n[%bx] : memref<4xindex>", 4, 1
+    )
+    use = "%d = memref.load %n[%c3] : memref<4xindex>\n%q = arith.divui %c8, %d : index\n"
+    assert found(fill + use + f"%v = memref.load %x[%c0, %q] : {X}")[-1].elements == [[8]]
+    with pytest.raises(KernelFault, match="out of bounds"):
+        found(launch(f"%v = memref.load %x[%c64, %tx] : {X}"))
