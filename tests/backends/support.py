@@ -1,8 +1,15 @@
-"""Core modules written by hand."""
+"""Small core modules, and the reference interpreter as their judge."""
 
 import numpy as np
+import pytest
 
+from tests.support import missing
+from vecexplore import backends, reference
+from vecexplore.backends import nvrtc
+from vecexplore.backends.kernels import entry_of
+from vecexplore.errors import BackendError
 from vecexplore.ir.parser import parse
+from vecexplore.lowering import check_core
 
 SHARED = "#gpu.address_space<workgroup>"
 PRIVATE = "#gpu.address_space<private>"
@@ -12,6 +19,35 @@ CONSTANTS = "\n".join(
     for n in (0, 1, 2, 3, 4, 5, 7, 8, 16, 32, 40, 48, 64, 96, 128)
 )
 """`%c4` is an index and `%w4` an i32."""
+
+
+def need_gpu():
+    for status in backends.statuses():
+        if status.name == "cuda" and not status.usable:
+            pytest.skip(status.detail)
+
+
+def need_nvrtc():
+    try:
+        nvrtc.architectures()
+    except BackendError:
+        missing("NVRTC")
+
+
+def judged(module, arguments):
+    check_core(module)
+    return reference.run(module, entry_of(module), arguments)
+
+
+def agrees(run, module, arguments, names=()):
+    """Exactly as the reference does, which must change something. Gives the outcome."""
+    wanted, found = judged(module, arguments), run(module, arguments)
+    assert wanted.results or not all(map(np.array_equal, wanted.arguments, arguments))
+    labels = dict(enumerate(names))
+    ours, theirs = [*found.arguments, *found.results], [*wanted.arguments, *wanted.results]
+    for at, pair in enumerate(zip(ours, theirs, strict=True)):
+        np.testing.assert_array_equal(*pair, labels.get(at, f"output {at}"), strict=True)
+    return found
 
 
 def launch(body, grid="%c1", block="%c1", buffers=""):

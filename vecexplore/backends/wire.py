@@ -12,8 +12,7 @@ _LENGTH_BYTES = 8
 
 def send(pipe: IO[bytes], message: Any, blobs: Sequence[memoryview] = ()) -> None:
     header = pickle.dumps((message, [blob.nbytes for blob in blobs]))
-    for data in (len(header).to_bytes(_LENGTH_BYTES, "little") + header, *blobs):
-        rest = memoryview(data)
+    for rest in (memoryview(len(header).to_bytes(_LENGTH_BYTES, "little") + header), *blobs):
         while rest.nbytes:
             rest = rest[pipe.write(rest) :]
 

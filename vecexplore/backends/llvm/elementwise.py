@@ -1,7 +1,6 @@
 """The elementwise core ops in LLVM IR. Each works on a scalar and on a whole vector alike."""
 
 from collections.abc import Callable, Sequence
-from math import inf
 
 from xdsl.dialects.builtin import MemRefType, VectorType, bf16, f16, f32, f64
 from xdsl.ir import Attribute
@@ -97,10 +96,6 @@ def _compare(b: Builder, formula: Formula, x: Value, y: Value) -> Value:
     return b.compare(formula.relation, x, y)
 
 
-def _size_is(relation: str) -> Rule:
-    return lambda b, formula, x: b.compare(relation, b.intrinsic("fabs", x), inf)
-
-
 _DEFINED_EVERYWHERE = constant(I1, 0)
 _LIBRARY_NAMES = (
     *("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "cos", "cosh", "erf"),
@@ -161,9 +156,6 @@ RULES: dict[str, Rule] = {
     "math.powf": _library("pow"),
     "math.fma": _fma,
     "vector.fma": _fma,
-    "math.isnan": lambda b, formula, x: b.compare("uno", x, x),
-    "math.isinf": _size_is("oeq"),
-    "math.isfinite": _size_is("one"),
     **{
         f"math.{name}": _intrinsic(name)
         for name in ("ceil", "floor", "round", "trunc", "sqrt", "copysign", "ctpop")

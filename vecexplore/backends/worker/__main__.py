@@ -1,6 +1,5 @@
 """The worker's life: take requests from the parent until the parent is gone."""
 
-import faulthandler
 import os
 import sys
 import threading
@@ -47,7 +46,6 @@ def _forbid_core_dumps() -> None:
 def main() -> None:
     replies = open(os.dup(1), "wb", buffering=0)  # noqa: SIM115
     os.dup2(2, 1)  # what a library prints must not land among the replies
-    faulthandler.disable()
     _forbid_core_dumps()
     requests: SimpleQueue = SimpleQueue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
@@ -60,7 +58,7 @@ def main() -> None:
         """A bare name asks for that back end's device."""
         try:
             if isinstance(request, Job):
-                perform(request, blobs, reply)
+                perform(request, blobs, open_device(request.backend), reply)
             else:
                 reply("done", open_device(request).name)
         except BackendError as error:

@@ -15,7 +15,7 @@ from typing import Any
 from vecexplore.backends import processor
 from vecexplore.backends.llvm import jit
 from vecexplore.backends.worker.device import CACHED_PROGRAMS, MAX_THREADS, Launch, Limits
-from vecexplore.backends.worker.memory import address_of, guarded
+from vecexplore.backends.worker.memory import HostMemory, address_of, guarded
 
 _TURNS_PER_CORE = 16
 _STACK_BYTES = 16 << 20
@@ -29,7 +29,7 @@ def _yield_function() -> Any:
     return ctypes.CDLL(None).sched_yield
 
 
-class Cpu:
+class Cpu(HostMemory):
     # A block has a GPU's limits, so that a kernel which runs here is one that a GPU could launch.
     limits = Limits((2**31 - 1,) * 3, (MAX_THREADS,) * 3, MAX_THREADS, 1 << 30, 1 << 32)
 
@@ -50,21 +50,6 @@ class Cpu:
     def load(self, text: str) -> Any:
         self._scratch = []  # an earlier job's may be large
         return self._compile(text)
-
-    def allocate(self, size: int) -> memoryview:
-        return guarded(size)
-
-    def upload(self, data: memoryview) -> memoryview:
-        return data
-
-    def address(self, memory: memoryview) -> int:
-        return address_of(memory)
-
-    def read(self, memory: memoryview, offset: int, size: int) -> memoryview:
-        return memory[offset : offset + size]
-
-    def copy(self, target: memoryview, source: memoryview, size: int) -> None:
-        target[:size] = source[:size]
 
     def run(self, program: Any, launches: Sequence[Launch], timed: bool) -> float:
         cores = min(self._cores, max((prod(launch.grid) for launch in launches), default=1))

@@ -26,10 +26,9 @@ def open_device(backend: str) -> Device:
     return Cpu()
 
 
-def perform(job: Job, blobs: list[memoryview], reply: Reply) -> None:
+def perform(job: Job, blobs: list[memoryview], device: Device, reply: Reply) -> None:
     """Progress says what is being done, and whether the kernel's time limit applies to it."""
     reply("progress", ("compiling", False))
-    device = open_device(job.backend)
     run = Run(job, device, device.load(job.code.text), blobs)
     reply("progress", ("running", True))
     start = time.perf_counter()

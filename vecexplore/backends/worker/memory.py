@@ -29,6 +29,25 @@ def guarded(size: int) -> memoryview:
     return whole[end - used : end - used + size]
 
 
+class HostMemory:
+    """The memory side of a device whose kernels run in this process."""
+
+    def allocate(self, size: int) -> memoryview:
+        return guarded(size)
+
+    def upload(self, data: memoryview) -> memoryview:
+        return data
+
+    def address(self, memory: memoryview) -> int:
+        return address_of(memory)
+
+    def read(self, memory: memoryview, offset: int, size: int) -> memoryview:
+        return memory[offset : offset + size]
+
+    def copy(self, target: memoryview, source: memoryview, size: int) -> None:
+        target[:size] = source[:size]
+
+
 def address_of(data: memoryview) -> int:
     return ctypes.addressof((ctypes.c_char * 0).from_buffer(data))
 

@@ -31,7 +31,7 @@ class Run:
     def __init__(self, job: Job, device: Device, program: Any, blobs: list[memoryview]) -> None:
         self.job, self.device, self.program = job, device, program
         self.values: dict[int, Any] = {}
-        self.allocations: list[Allocation] = []
+        self._allocations: list[Allocation] = []
         self.launches: list[Launch] = []
         self._finished = 0
         self._pristine: dict[Allocation, Any] = {}
@@ -41,14 +41,14 @@ class Run:
             for blob, bits in zip(blobs, kinds)
         ]
         self.globals = [self._given(blob) for blob in blobs[len(kinds) :]]
-        self._inputs = set(self.allocations)
+        self._inputs = set(self._allocations)
 
     def _given(self, blob: memoryview) -> Buffer:
         return self.adopt(self.device.upload(blob), blob.nbytes)
 
     def adopt(self, memory: Any, size: int) -> Buffer:
-        self.allocations.append(Allocation(memory, size))
-        return Buffer(self.allocations[-1], 0, size)
+        self._allocations.append(Allocation(memory, size))
+        return Buffer(self._allocations[-1], 0, size)
 
     def execute(self) -> list[Any]:
         results = self.enter(self.job.plan.body, self.arguments)
@@ -185,12 +185,24 @@ def _quotient(a: int, b: int) -> int:
     return a // b if (a < 0) == (b < 0) else -(-a // b)
 
 
+def _constant(run: Run, step: Step) -> list[int]:
+    return [step.detail]
+
+
+def _select(run: Run, step: Step, condition: int, a: Any, b: Any) -> list[Any]:
+    return [a if condition else b]
+
+
+def _global(run: Run, step: Step) -> list[Buffer]:
+    return [run.globals[step.detail]]
+
+
 def _forward(run: Run, step: Step, *operands: Any) -> Sequence[Any]:
     return operands
 
 
 STEPS: dict[str, Handler] = {
-    "arith.constant": lambda run, step: [step.detail],
+    "arith.constant": _constant,
     "arith.addi": _arithmetic(operator.add),
     "arith.subi": _arithmetic(operator.sub),
     "arith.muli": _arithmetic(operator.mul),
@@ -210,7 +222,7 @@ STEPS: dict[str, Handler] = {
     "arith.index_cast": _arithmetic(int),
     "arith.index_castui": _arithmetic(int, unsigned=True),
     "arith.cmpi": _compare,
-    "arith.select": lambda run, step, condition, a, b: [a if condition else b],
+    "arith.select": _select,
     "scf.for": _for,
     "scf.if": _if,
     "scf.while": _while,
@@ -218,7 +230,7 @@ STEPS: dict[str, Handler] = {
     "scf.yield": _forward,
     "func.return": _forward,
     "memref.alloc": _alloc,
-    "memref.get_global": lambda run, step: [run.globals[step.detail]],
+    "memref.get_global": _global,
     "memref.cast": _forward,
     "memref.view": _view,
     "memref.load": _load,

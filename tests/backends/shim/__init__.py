@@ -1,0 +1,71 @@
+"""Runs the generated CUDA text on the host under g++, to hold it right without a GPU."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from tests.support import tool
+from vecexplore.backends import Outcome, wire
+from vecexplore.backends.c.cuda import cuda_code
+from vecexplore.backends.host import Host
+from vecexplore.backends.plan import Job
+from vecexplore.errors import KernelFault
+
+HERE = Path(__file__).parent
+FLAGS = ["-std=c++20", "-shared", "-fPIC", "-w", "-ffp-contract=off", "-fno-strict-aliasing"]
+FLAGS += ["-fsanitize=alignment,signed-integer-overflow,bounds", "-fno-sanitize-recover"]
+
+ON_THE_HOST = {
+    r'extern "C" __global__ void((?s:.*?))\n}\n': r"static shim::Task\1\n  co_return;\n}\n",
+    r"extern __shared__ .*;": "",
+    r'asm\("cvt\.f32\.f16 .*;': "x = shim::bits<_Float16>(bits);",
+    r'asm\("cvt\.rn\.f16\.f32 .*;': "bits = shim::bits<f16>((_Float16)x);",
+}
+
+
+def execute(module, arguments, backend="cuda", *, time_limit=60.0, edit=None):
+    """Like `backends.execute`, but never timed. `edit` may change the CUDA text first."""
+    host = Host(module)
+    code, arrays = cuda_code(host.kernels), host.checked(arguments)
+    with tempfile.TemporaryDirectory() as folder:
+        library = _build(edit(code.text) if edit else code.text, host.kernels, Path(folder))
+        job = Job(backend, code._replace(text=str(library)), host.plan(), False)
+        with open(Path(folder, "job"), "wb") as file:
+            wire.send(file, job, host.blobs(arrays))
+        _run(folder, time_limit)
+        with open(Path(folder, "outputs"), "rb") as file:
+            outputs = wire.receive(file, lambda size: np.empty(size, np.uint8).data)
+    return Outcome(*host.outputs(arrays, *outputs), [], "CUDA on the host")
+
+
+def _build(text, kernels, folder):
+    for pattern, replacement in ON_THE_HOST.items():
+        text = re.sub(pattern, replacement, text)
+    for kernel in kernels:
+        passed = ", ".join(f"words[{6 + at}]" for at in range(len(kernel.parameters)))
+        text += f"""
+        extern "C" void launch_{kernel.name}(const shim::Word* words) {{
+          shim::run_grid(words, [=] {{ return {kernel.name}({passed}); }});
+        }}"""
+    source, library = folder / "kernels.cpp", folder / "kernels.so"
+    source.write_text(text)
+    command = [tool("g++"), *FLAGS, "-include", HERE / "shim.h", source, "-o", library]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[:5000]
+    return library
+
+
+def _run(folder, time_limit):
+    command = [sys.executable, "-P", HERE / "child.py", folder, HERE.parents[2]]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=time_limit)
+    except subprocess.TimeoutExpired:
+        raise KernelFault("timeout", f"still running after {time_limit:g} s") from None
+    if done.returncode:
+        kinds = {"misaligned address": "misaligned", "divergent threads": "divergent-barrier"}
+        kind = next((kind for words, kind in kinds.items() if words in done.stderr), "crash")
+        raise KernelFault(kind, f"exit status {done.returncode}: {done.stderr[-2000:]}")

@@ -1,0 +1,172 @@
+// Just enough of CUDA to run generated kernels on the host.
+//
+// A thread is a coroutine that stops at barriers and shuffles. Each warp runs as far as it can
+// before the next one starts, so a missing barrier gives a wrong answer.
+
+#include <coroutine>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <math.h>
+
+namespace shim {
+
+struct Dim { unsigned x, y, z; };
+enum class At { start, barrier, shuffle, end };
+
+struct Task {
+  struct promise_type {
+    Task get_return_object() { return {std::coroutine_handle<promise_type>::from_promise(*this)}; }
+    std::suspend_always initial_suspend() { return {}; }
+    std::suspend_always final_suspend() noexcept { return {}; }
+    void return_void() {}
+    void unhandled_exception() {}
+  };
+  std::coroutine_handle<> handle;
+};
+
+struct Thread {
+  Task task;
+  Dim id;
+  At at;
+  int line, source;
+  unsigned long long sent, received;
+};
+
+static Thread threads[1024], *current;
+
+[[noreturn]] static void fail(const char* why) {
+  fprintf(stderr, "%s\n", why);
+  _Exit(1);
+}
+
+template <class To, class From> To bits(From from) {
+  To to{};
+  memcpy(&to, &from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+  return to;
+}
+
+static std::suspend_always stop(At at, int line) {
+  current->at = at;
+  current->line = line;
+  return {};
+}
+
+template <class T> struct Shuffled : std::suspend_always {
+  T await_resume() { return bits<T>(current->received); }
+};
+
+static int lane() { return (current - threads) % 32; }
+
+template <class T> Shuffled<T> shuffle(T value, int source, int line) {
+  static_assert(sizeof(T) >= 4, "CUDA has no shuffle of this type");
+  current->sent = bits<unsigned long long>(value);
+  current->source = source < 0 || source > 31 ? lane() : source;
+  stop(At::shuffle, line);
+  return {};
+}
+
+template <class T, class F> T update(T* address, F function) {
+  static_assert(sizeof(T) >= 4, "CUDA has no atomic of this type");
+  T old = *address;
+  *address = function(old);
+  return old;
+}
+
+}  // namespace shim
+
+static shim::Dim threadIdx, blockIdx, blockDim, gridDim;
+alignas(16) static unsigned char shared_pool[228 * 1024];
+
+#define __device__
+#define __shared__ static
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __launch_bounds__(threads)
+#define __syncthreads() co_await shim::stop(shim::At::barrier, __LINE__)
+#define __shfl_sync(mask, x, from) (co_await shim::shuffle(x, (from) & 31, __LINE__))
+#define __shfl_xor_sync(mask, x, by) (co_await shim::shuffle(x, shim::lane() ^ ((by) & 31), __LINE__))
+#define __shfl_up_sync(mask, x, by) (co_await shim::shuffle(x, shim::lane() - ((by) & 31), __LINE__))
+#define __shfl_down_sync(mask, x, by) (co_await shim::shuffle(x, shim::lane() + ((by) & 31), __LINE__))
+
+#define __float_as_uint(x) shim::bits<unsigned, float>(x)
+#define __uint_as_float(x) shim::bits<float, unsigned>(x)
+#define __double_as_longlong(x) shim::bits<long long, double>(x)
+#define __longlong_as_double(x) shim::bits<double, long long>(x)
+#define __clzll(x) ((x) ? __builtin_clzll(x) : 64)
+#define __ffsll __builtin_ffsll
+#define __popcll __builtin_popcountll
+#define rsqrt(x) (1 / sqrt((double)(x)))
+#define rsqrtf(x) ((float)rsqrt(x))
+
+static float __double2float_rz(double x) {
+  float near = x;
+  return fabs((double)near) > fabs(x) ? nextafterf(near, 0) : near;
+}
+
+// CUDA puts -0 below +0, and the C library may give either.
+template <class T> T lesser(T a, T b) { return a != a || b < a || (a == b && signbit(b)) ? b : a; }
+#define fmin lesser<double>
+#define fminf lesser<float>
+#define fmax(a, b) (-lesser<double>(-(a), -(b)))
+#define fmaxf(a, b) (-lesser<float>(-(a), -(b)))
+
+#define ATOMIC(name, next) \
+  template <class T> T atomic##name(T* at, T x) { return shim::update(at, [=](T old) { return next; }); }
+ATOMIC(Add, old + x)
+ATOMIC(And, old & x)
+ATOMIC(Or, old | x)
+ATOMIC(Xor, old ^ x)
+ATOMIC(Min, x < old ? x : old)
+ATOMIC(Max, x > old ? x : old)
+ATOMIC(Exch, x)
+
+template <class T> T atomicCAS(T* at, T expected, T x) {
+  return shim::update(at, [=](T old) { return old == expected ? x : old; });
+}
+
+namespace shim {
+
+static void require_together(Thread* first, Thread* end) {
+  for (Thread* thread = first; thread < end; thread++)
+    if (thread->at != first->at || thread->line != first->line) fail("divergent threads");
+}
+
+static void run_warp(Thread* first, Thread* end) {
+  do {
+    for (current = first; current < end; current++) {
+      threadIdx = current->id;
+      current->task.handle.resume();
+      if (current->task.handle.done()) stop(At::end, 0);
+    }
+    require_together(first, end);
+    for (Thread* thread = first; thread < end; thread++) thread->received = first[thread->source].sent;
+  } while (first->at == At::shuffle);
+}
+
+template <class Start> void run_block(Start start) {
+  Thread* end = threads;
+  for (unsigned z = 0; z < blockDim.z; z++)
+    for (unsigned y = 0; y < blockDim.y; y++)
+      for (unsigned x = 0; x < blockDim.x; x++) *end++ = {start(), {x, y, z}};
+  do {
+    for (Thread* warp = threads; warp < end; warp += 32) run_warp(warp, end - warp > 32 ? warp + 32 : end);
+    require_together(threads, end);
+  } while (threads->at != At::end);
+  for (Thread* thread = threads; thread < end; thread++) thread->task.handle.destroy();
+}
+
+// A parameter of whatever type the kernel declares.
+struct Word {
+  unsigned long long word;
+  template <class T> operator T() const { return bits<T>(word); }
+};
+
+template <class Start> void run_grid(const Word* sizes, Start start) {
+  gridDim = {sizes[0], sizes[1], sizes[2]};
+  blockDim = {sizes[3], sizes[4], sizes[5]};
+  for (blockIdx.z = 0; blockIdx.z < gridDim.z; blockIdx.z++)
+    for (blockIdx.y = 0; blockIdx.y < gridDim.y; blockIdx.y++)
+      for (blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++) run_block(start);
+}
+
+}  // namespace shim
