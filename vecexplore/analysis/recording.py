@@ -19,8 +19,8 @@ from vecexplore.reference.execution import run_on
 from vecexplore.reference.machine import MOVES, Frame, Machine, Step
 from vecexplore.reference.values import Value, View, spread
 
-RECORDED_OPS, RECORDED_ELEMENTS = 20_000, 4_000_000
-"""Past either, only the first trip of each op is recorded."""
+RECORDED_OPS, RECORDED_ELEMENTS = 1500, 4_000_000
+"""Past this many repeated ops, or elements, only the first trip of each op is recorded."""
 
 _KEEP_POSITIONS = {*ELEMENTWISE, "vector.bitcast", "vector.scan"}
 
@@ -112,8 +112,8 @@ class _Recorder(Machine):
         rows = np.flatnonzero(lane >= 0)
         if not len(rows):
             return None
+        self.ops += id(what) in self.seen
         self.seen.add(id(what))
-        self.ops += 1
         return frame if len(rows) == frame.count else frame.narrow(rows)
 
     def run_block(self, frame: Frame, block: Block, arguments: Sequence[Value]) -> list[Value]:
