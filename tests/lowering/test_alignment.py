@@ -86,6 +86,23 @@ def test_only_a_plain_contiguous_transfer_is_a_vector_load(read, note):
     assert not proved(result) and note in result.notes[0][1]
 
 
+def test_arithmetic_that_wraps_proves_nothing_false():
+    body = """
+    %t = arith.index_cast %tx : index to i8
+    %big = arith.constant 64 : i8
+    %odd = arith.constant 5 : i8
+    %zero = arith.constant 0 : i8
+    %none = arith.muli %t, %zero : i8
+    %a = arith.addi %none, %big : i8
+    %wrapped = arith.muli %a, %odd : i8
+    %small = arith.constant 32 : i8
+    %two = arith.divui %wrapped, %small : i8
+    %i = arith.index_castui %two : i8 to index
+    %col = affine.apply affine_map<(i) -> ((i + 6) floordiv 4)>(%i)
+    READ"""
+    assert proved(kernel(body)) == [8]
+
+
 def test_each_row_of_a_small_tile_is_one_load():
     body = "%r = vector.load %m[%c1, %c0] : memref<5x6xf32>, vector<3x4xf32>"
     assert proved(agree(function("%m: memref<5x6xf32>", body, "vector<3x4xf32>"))) == [8, 16, 8]

@@ -124,7 +124,7 @@ def test_a_kernels_buffer_with_no_bound_is_refused_but_the_hosts_is_not():
 
 def test_private_memory_past_cudas_limit_is_refused():
     body = "%v = vector.load %m[%c0, %c0] : memref<512x257xf32>, vector<512x257xf32>"
-    with pytest.raises(Unsupported, match="526,336 bytes .* 524,288"):
+    with pytest.raises(Unsupported, match=r"526,336 bytes .* 524,288"):
         lowered(function("%m: memref<512x257xf32>", launch(body)))
     assert not ops_named(lowered(function("%m: memref<512x257xf32>", body)), "gpu.launch")[
         0

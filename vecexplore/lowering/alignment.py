@@ -81,7 +81,6 @@ _BINARY: dict[str, Callable[[Known, Known], Known]] = {
     "arith.muli": _product,
     "arith.shli": _shifted,
     "arith.andi": lambda a, b: Known(max(a.divisor, b.divisor), 0),
-    "memref.view": _sum,
     **{f"arith.{name}": _stepped for name in ("remui", "remsi")},
     **{f"arith.{name}": _quotient for name in ("divui", "divsi", "floordivsi", "ceildivsi")},
     **{f"arith.{name}": _either for name in ("minsi", "maxsi", "minui", "maxui")},
@@ -129,16 +128,22 @@ class _Analysis:
         if name == "arith.subi" and (divisor := _rounds_down_to(op)) is not None:
             return _product(_NOTHING, self.of(divisor))
         if name in _BINARY:
-            return _BINARY[name](self.of(operands[0]), self.of(operands[1]))
+            return _BINARY[name](self._within(operands[0], result), self.of(operands[1]))
+        if name == "memref.view":
+            return _sum(self.of(operands[0]), self.of(operands[1]))
         if name == "arith.select":
             return _either(self.of(operands[1]), self.of(operands[2]))
         if name == "memref.cast":
             return self.of(operands[0])
         if name in _RESIZES:
-            modulus, rest = self.of(operands[0])
-            bits = min(bit_width(operands[0].type), bit_width(result.type))
-            return _known(min(modulus, 1 << bits), rest)
+            return self._within(operands[0], result)
         return None
+
+    def _within(self, operand: SSAValue, result: SSAValue) -> Known:
+        """Narrow integers wrap, so nothing is known above the bits that both types have."""
+        modulus, rest = self.of(operand)
+        bits = min(bit_width(operand.type), bit_width(result.type))
+        return _known(min(modulus, 1 << bits), rest)
 
     def _visit_regions(self, op: Operation) -> None:
         if isinstance(op, gpu.LaunchOp):

@@ -73,9 +73,14 @@ def _without_tensors(module: ModuleOp, entry: FuncOp) -> FuncOp:
         new.location = old.location
         if old is entry:
             scope = new.parent
-    Bufferize().run(Rewriter(copy))
+    rewriter = Rewriter(copy)
+    Bufferize().run(rewriter)
     assert scope is not None
-    return next(op for op in scope.ops if isinstance(op, FuncOp) and op.sym_name == entry.sym_name)
+    entry = next(op for op in scope.ops if isinstance(op, FuncOp) and op.sym_name == entry.sym_name)
+    for op in filter(_has_tensor, reachable(entry)):
+        reasons = "".join(f": {refusal.reason}" for refusal in rewriter.refusals[:1])
+        raise Unsupported(f"this tensor cannot be given a buffer{reasons}", place_of(op))
+    return entry
 
 
 def lower(module: ModuleOp, entry: FuncOp, shapes: Sequence[tuple[int, ...]]) -> Lowered:
