@@ -15,6 +15,7 @@ from vecexplore.dialects import (
     linalg_named,
     memref,
     scf,
+    scf_syntax,
     tensor,
     vector,
     vector_math,
@@ -23,7 +24,7 @@ from vecexplore.dialects import (
 
 _OURS = (
     *(affine, arith, gpu, linalg, linalg_named, memref),
-    *(scf, tensor, vector, vector_math, vector_memory),
+    *(scf, scf_syntax, tensor, vector, vector_math, vector_memory),
 )
 
 OPS: dict[str, type[Operation]] = {

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from math import prod
-from numbers import Integral
 from string import Template
 from typing import Any
 
 import numpy as np
 
 from vecexplore.errors import InputError, near_miss
+from vecexplore.passes.options import option_value
 from vecexplore.rewrite.passes import Pass
 
 
@@ -19,26 +19,23 @@ class Parameter:
     """A knob. A word must be one of `choices`; for a number they are only suggestions."""
 
     name: str
-    default: int | str
+    default: int | str | bool | tuple[int, ...]
     about: str
-    choices: tuple[int, ...] | tuple[str, ...] = ()
+    choices: tuple[Any, ...] = ()
     least: int = 1
     most: int = 2**31 - 1
     timing: int | None = None
     """For a size: its value when the kernel is timed. The default is its teaching size."""
 
-    def accept(self, value: object) -> int | str:
-        if isinstance(self.default, str):
-            words = [str(choice) for choice in self.choices]
-            if not isinstance(value, str) or value not in words:
-                problem = f"{self.name} is one of {', '.join(words)}, not {value!r}."
-                raise InputError(problem + near_miss(str(value), words))
-            return value
-        whole = isinstance(value, Integral) and not isinstance(value, bool)
-        if not whole or not self.least <= int(value) <= self.most:  # type: ignore[call-overload]
-            limits = f"from {self.least} to {self.most:,}"
-            raise InputError(f"{self.name} is a whole number {limits}, not {value!r}")
-        return int(value)  # type: ignore[call-overload]
+    def accept(self, given: object) -> Any:
+        """The value that `given` stands for, which may be text from a command line or a form."""
+        value = option_value(self.name, given, self.default)
+        if isinstance(value, str) and value not in self.choices:
+            problem = f"{self.name} is one of {', '.join(self.choices)}, not '{value}'."
+            raise InputError(problem + near_miss(value, self.choices))
+        if type(value) is int and not self.least <= value <= self.most:
+            raise InputError(f"{self.name} is from {self.least} to {self.most:,}, not {value:,}")
+        return value
 
 
 def settle(parameters: Sequence[Parameter], given: Mapping[str, Any], owner: str) -> dict[str, Any]:
@@ -66,11 +63,14 @@ class Kernel:
     def sizes(self) -> list[Parameter]:
         return [parameter for parameter in self.parameters if parameter.timing is not None]
 
+    @property
+    def template(self) -> Template:
+        """`$f` in it is the `f` or `i` that ends `arith.addf` and `arith.addi`."""
+        return Template((files(__package__) / "kernels" / f"{self.name}.mlir").read_text("utf-8"))
+
     def work(self, values: Mapping[str, Any]) -> int:
         """The number of trips through the kernel's innermost body."""
         return prod(values[size.name] for size in self.sizes)
 
     def source(self, values: Mapping[str, Any]) -> str:
-        """`$f` in a template is the `f` or `i` that ends `arith.addf` and `arith.addi`."""
-        template = (files(__package__) / "kernels" / f"{self.name}.mlir").read_text("utf-8")
-        return Template(template).substitute(values, f="i" if values["dtype"][0] == "i" else "f")
+        return self.template.substitute(values, f="i" if values["dtype"][0] == "i" else "f")

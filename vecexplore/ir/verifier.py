@@ -6,6 +6,7 @@ from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import VerifyException
 
 from vecexplore.dialects.memref import GetGlobalOp
+from vecexplore.dialects.scf_syntax import check_yields
 from vecexplore.errors import InputError
 from vecexplore.ir.locations import op_name, place_of
 from vecexplore.ir.symbols import find_global
@@ -34,6 +35,7 @@ def _verify(op: Operation, visible: set[SSAValue]) -> None:
         visible.difference_update(defined)
     try:
         op.verify(verify_nested_ops=False)
+        check_yields(op)
     except VerifyException as error:
         raise _invalid(op, str(error).strip().split("\n\n")[0]) from None
     except (AttributeError, AssertionError, IndexError, TypeError, ValueError) as error:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from vecexplore.errors import InputError, Place, excerpt, near_miss
+from vecexplore.passes.options import option_value, options_of
 from vecexplore.passes.registry import PASSES
 from vecexplore.rewrite.passes import Pass
 from vecexplore.rewrite.patterns import Pattern
@@ -15,7 +16,6 @@ Pipeline = str | Pass | Pattern | Sequence[str | Pass | Pattern]
 _NAME = re.compile(r"[\w.\-]+")
 _VALUE = re.compile(r"""\{[^{}]*\}|"[^"]*"|'[^']*'|[^\s{}]*""")
 _ANCHORS = ("builtin.module", "func.func", "gpu.module", "gpu.func", "any")
-_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def default_pipeline(
@@ -112,7 +112,7 @@ class _Reader:
     def read_pass(self, name: str, start: int) -> Pass:
         if name not in PASSES:
             self.fail(f"unknown pass '{name}'.{near_miss(name, PASSES)}", start)
-        defaults = {each.name.replace("_", "-"): each.default for each in fields(PASSES[name])}
+        defaults = {each.name.replace("_", "-"): each.default for each in options_of(PASSES[name])}
         options: dict[str, Any] = {}
         opened = self.accept("{")
         while opened and not self.accept("}"):
@@ -120,26 +120,14 @@ class _Reader:
             if key not in defaults:
                 listed = f"Its options: {', '.join(defaults)}." if defaults else "It has none."
                 self.fail(f"{name} has no option '{key}'.{near_miss(key, defaults)} {listed}", at)
-            text = self.match(_VALUE, "a value") if self.accept("=") else None
-            options[key.replace("-", "_")] = self.convert(key, text, defaults[key], at)
+            text = self.match(_VALUE, "a value") if self.accept("=") else ""
+            if not text and not isinstance(defaults[key], bool):
+                self.fail(f"{key} needs a value: {key}=...", at)
+            try:
+                options[key.replace("-", "_")] = option_value(key, text or True, defaults[key])
+            except InputError as error:
+                self.fail(error.message, at)
         try:
             return PASSES[name](**options)
         except InputError as error:
             self.fail(error.message, start)
-
-    def convert(self, key: str, text: str | None, default: object, at: int) -> object:
-        if isinstance(default, bool):
-            if (word := (text or "true").lower()) not in _TRUTHS:
-                self.fail(f"{key} is true or false, not '{text}'", at)
-            return _TRUTHS[word]
-        if not (text := (text or "").strip("{}\"'")):
-            self.fail(f"{key} needs a value: {key}=...", at)
-        try:
-            if isinstance(default, tuple):
-                return tuple(map(int, re.split("[,x]", text)))
-            return int(text) if isinstance(default, int) else text
-        except ValueError:
-            wanted = (
-                "whole numbers, such as 2,4" if isinstance(default, tuple) else "a whole number"
-            )
-            self.fail(f"{key} takes {wanted}, not '{text}'", at)

@@ -15,6 +15,11 @@ def option(default: Any, help: str, choices: Sequence[str] = (), least: int = 0)
     return field(default=default, metadata={"help": help, "choices": choices, "least": least})
 
 
+def option_text(value: object) -> str:
+    """An option's value as it is written in a pipeline."""
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value).lower()
+
+
 @dataclass(frozen=True)
 class Pass:
     """The docstring's first paragraph is what the explorer says about the pass."""
@@ -55,6 +60,5 @@ class Pass:
         for each in fields(self):
             value, name = getattr(self, each.name), each.name.replace("_", "-")
             if value != each.default:
-                text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value).lower()
-                options.append(name if value is True else f"{name}={text}")
+                options.append(name if value is True else f"{name}={option_text(value)}")
         return f"{self.NAME}{{{' '.join(options)}}}" if options else self.NAME

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import Field, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from vecexplore.errors import InputError, near_miss
 from vecexplore.gallery import DEFAULT_PIPELINE_PARAMETERS, KERNELS
 from vecexplore.gallery.kernel import Kernel, Parameter, settle
 from vecexplore.ir.parser import read_text
+from vecexplore.passes.options import options_of
 from vecexplore.passes.pipeline import Pipeline, default_pipeline, to_passes
 from vecexplore.rewrite.passes import Pass
 
@@ -43,23 +45,23 @@ class Recipe:
     def kernel(self) -> Kernel | None:
         return self.origin if isinstance(self.origin, Kernel) else None
 
-    @property
+    @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
-        if self.kernel is None:
-            return DEFAULT_PIPELINE_PARAMETERS if self.pipeline is None else ()
-        return self.kernel.parameters
+        """With a pipeline of the user's, its passes' options take the place of our own knobs."""
+        own = self.kernel.parameters if self.kernel else DEFAULT_PIPELINE_PARAMETERS
+        if self.pipeline is None:
+            return own
+        in_source = self.kernel.template.get_identifiers() if self.kernel else []
+        found = {each.name: each for each in own if each.name in in_source}
+        for step in self.pipeline:
+            for option in options_of(step):
+                found.setdefault(option.name, _as_parameter(step, option))
+        return tuple(found.values())
 
     @property
     def values(self) -> dict[str, Any]:
-        if self.given and not self.parameters:
-            name = next(iter(self.given))
-            raise InputError(
-                f"'{name}' means nothing with a pipeline of your own."
-                " Give options to the passes instead, as in unroll-to-native{width=4}."
-            )
-        return settle(
-            self.parameters, self.given, self.name if self.kernel else "the default pipeline"
-        )
+        owner = self.name if self.kernel and self.pipeline is None else "this pipeline"
+        return settle(self.parameters, self.given, owner)
 
     def text(self) -> Text:
         if isinstance(self.origin, Text):
@@ -68,12 +70,24 @@ class Recipe:
 
     def passes(self) -> list[Pass]:
         values = self.values
-        if self.pipeline is not None:
-            return list(self.pipeline)
-        return self.kernel.pipeline(values) if self.kernel else default_pipeline(**values)
+        if self.pipeline is None:
+            return self.kernel.pipeline(values) if self.kernel else default_pipeline(**values)
+        return [
+            replace(
+                step, **{o.name: values[o.name] for o in options_of(step) if o.name in self.given}
+            )
+            for step in self.pipeline
+        ]
 
     def but(self, **changes: Any) -> "Recipe":
         return replace(self, given={**self.given, **changes})
+
+
+def _as_parameter(step: Pass, option: Field[Any]) -> Parameter:
+    value, about = getattr(step, option.name), option.metadata["help"]
+    usual = {each.name: each.choices for each in DEFAULT_PIPELINE_PARAMETERS}.get(option.name, ())
+    choices = (False, True) if isinstance(value, bool) else option.metadata["choices"] or usual
+    return Parameter(option.name, value, about, tuple(choices), least=0)
 
 
 def recipe_for(

@@ -12,9 +12,10 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from vecexplore import backends, reference
+from vecexplore.analysis.lanes import Layout, observe
 from vecexplore.analysis.memory import Access, accesses
 from vecexplore.dialects.gpu import Launch
-from vecexplore.errors import Error, InputError
+from vecexplore.errors import Error, InputError, near_miss
 from vecexplore.ir.locations import op_name
 from vecexplore.ir.printer import Listing, listing
 from vecexplore.ir.symbols import find_entry
@@ -184,6 +185,21 @@ class Stage:
     def accesses(self, *args: Any) -> list[Access]:
         """What each load and store touches, in program order."""
         return accesses(self.module, self.entry, self.arguments(args))
+
+    def layout(
+        self, name: str, *args: Any, trip: int = 0, block: Sequence[int] = (0, 0, 0)
+    ) -> Layout:
+        """Which thread holds which element of the value that `text` calls `name`."""
+        name = f"%{name.removeprefix('%')}"
+        named = [value for value, known in self.listing.names.items() if known == name]
+        if not named:
+            hint = near_miss(name, self.listing.names.values())
+            raise InputError(f"stage {self.index} ({self.name}) has no value {name}.{hint}")
+        observation = observe(self.module, self.entry, self.arguments(args), block)
+        # Each function names its values afresh: prefer one that was reached.
+        return max(
+            (observation.layout(value, trip) for value in named), key=lambda found: found.trips > 0
+        )
 
     def __repr__(self) -> str:
         return f"// stage {self.index}: {self.name}\n{self.text}"

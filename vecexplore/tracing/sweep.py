@@ -13,7 +13,7 @@ import numpy as np
 from vecexplore import backends
 from vecexplore.errors import BackendError, InputError, KernelFault, Unsupported
 from vecexplore.passes.pipeline import Pipeline
-from vecexplore.tracing.sources import Source, recipe_for
+from vecexplore.tracing.sources import Recipe, Source, recipe_for
 from vecexplore.tracing.stage import Stage
 from vecexplore.tracing.trace import Trace
 
@@ -40,13 +40,22 @@ def sweep(
 
     The other arguments are those of `trace`.
     """
+    return sweep_recipe(recipe_for(source, pipeline, entry, params), stage, backend, progress)
+
+
+def sweep_recipe(
+    base: Recipe, stage: int | str, backend: str, progress: Callable[[str], None] | None
+) -> "Sweep":
+    shapes = [each.name for each in base.parameters if isinstance(each.default, tuple)]
     over = {
-        n: list(v) for n, v in params.items() if isinstance(v, list | tuple | range | np.ndarray)
+        name: list(value)
+        for name, value in base.given.items()
+        if isinstance(value, list | range | np.ndarray)
+        or (isinstance(value, tuple) and name not in shapes)
     }
     count = prod(map(len, over.values()))
     if not 0 < count <= MAX_VARIANTS:
         raise InputError(f"a sweep has from 1 to {MAX_VARIANTS:,} variants, and this has {count:,}")
-    base = recipe_for(source, pipeline, entry, params)
     recipes = [base.but(**dict(zip(over, values))) for values in product(*over.values())]
     settings = [recipe.values for recipe in recipes]  # a bad value is refused before any work
     if backend != "reference":

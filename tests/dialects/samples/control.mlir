@@ -9,6 +9,19 @@ func.func @scf(%i: index, %n: i32, %b: i1, %x: f32, %t: tensor<8x8xf32>, %m: mem
   } else {
     scf.yield %0 : f32
   }
+  %bare = scf.if %b -> f32 {
+    %inner = scf.for %j = %i to %i step %i iter_args(%a = %x) -> f32 {
+      scf.yield %a : f32
+    }
+    scf.yield %inner : f32
+  } else {
+    scf.yield %0 : f32
+  }
+  scf.while : () -> () {
+    scf.condition(%b)
+  } do {
+    scf.yield
+  }
   scf.if %b {
     memref.store %x, %m[%i] : memref<8xf32>
   }

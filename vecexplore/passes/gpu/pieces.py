@@ -147,7 +147,9 @@ class Pieces:
     def sees_through(self, value: SSAValue) -> bool:
         """Whether a run of `value` at a known position can be had without `value`."""
         op = value.owner
-        return box_of(op) is not None if isinstance(op, Part | Insertion) else isinstance(op, Mover)
+        if isinstance(op, Part | Insertion) and box_of(op) is None:
+            return False
+        return self.sees_through(op.source) if isinstance(op, Part) else isinstance(op, Mover)
 
     def look_through(self, value: SSAValue, run: Run) -> SSAValue | None:
         op, element = value.owner, element_of(value.type)

@@ -1,0 +1,5 @@
+import sys
+
+from vecexplore.cli import main
+
+sys.exit(main())

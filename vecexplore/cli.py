@@ -1,0 +1,128 @@
+"""The command line: its options, and its exit status. `commands` does the work."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+from typing import NoReturn
+
+from vecexplore.errors import Error, InputError, KernelFault
+
+BACKENDS = ("auto", "cuda", "cpu", "reference")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}\n{self.format_usage().rstrip()}")
+
+
+def settings(pairs: Sequence[str]) -> dict[str, str]:
+    """`NAME=VALUE` words as a dict."""
+    found = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals or not name:
+            raise InputError(f"expected NAME=VALUE, not '{pair}'")
+        found[name.replace("-", "_")] = value
+    return found
+
+
+def add_kernel_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-p", "--pipeline", "--pass-pipeline", help="passes, such as 'gpu-vectorize,cse'")
+    add("--set", action="append", default=[], metavar="NAME=VALUE", help="set a parameter")
+    add("--entry", metavar="NAME", help="the function to run")
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="vecexplore", description="Explore GPU vectorization, one pass at a time.")
+    parser.add_argument("--version", action="version", version=version("vecexplore"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, about: str, *extras: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        if "kernel" in extras:
+            sub.add_argument(
+                "kernel", metavar="KERNEL", help="a gallery name, a file, or - for stdin"
+            )
+            add_kernel_options(sub)
+            sub.add_argument(
+                "-o", "--output", type=Path, metavar="FILE", help="write here, not to stdout"
+            )
+        if "stage" in extras:
+            sub.add_argument("--stage", default="-1", metavar="N|NAME", help="default: the last")
+        if "backend" in extras:
+            sub.add_argument("--backend", default="auto", choices=BACKENDS)
+        if "inputs" in extras:
+            sub.add_argument("--inputs", type=Path, metavar="FILE.npz", help="arg0, arg1, ...")
+        if "json" in extras:
+            sub.add_argument("--json", action="store_true", help="print JSON")
+        return sub
+
+    lab = command("lab", "Put the lessons in DIR and open JupyterLab; other options go to Jupyter")
+    lab.add_argument("directory", nargs="?", metavar="DIR", help="default: lessons")
+    command("list", "List the gallery's kernels and the passes", "json")
+    command("doctor", "Say which back ends work here, and how to get the others", "json")
+    opt = command(
+        "opt", "Print the IR; passes may also be given as --NAME[=OPTIONS]", "kernel", "stage"
+    )
+    opt.add_argument(
+        "--split-input-file", action="store_true", help="treat each // ----- part alone"
+    )
+    command("check", "Run every stage and name the first that differs", "kernel", "inputs", "json")
+    run = command(
+        "run", "Run, verify and time a stage", "kernel", "stage", "backend", "inputs", "json"
+    )
+    run.add_argument("--outputs", type=Path, metavar="FILE.npz", help="arg0, ..., result0, ...")
+    run.add_argument(
+        "--time-limit", type=float, default=30.0, metavar="SECONDS", help="default: 30"
+    )
+    sweep = command(
+        "sweep", "Time every combination of some parameters", "kernel", "stage", "backend", "json"
+    )
+    sweep.add_argument("--over", action="extend", nargs="+", required=True, metavar="NAME=A,B,...")
+    sweep.add_argument(
+        "--plot", type=Path, metavar="FILE", help="save the plot: .png, .svg or .pdf"
+    )
+    sweep.add_argument("--csv", type=Path, metavar="FILE", help="save the table")
+    emit = command("emit", "Print a stage's generated code", "kernel", "stage")
+    emit.add_argument("--to", required=True, choices=("cuda", "ptx", "sass", "cubin", "llvm"))
+    emit.add_argument("--arch", default="sm_90", help="default: sm_90")
+    return parser
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser = _parser()
+    if words[:1] == ["lab"] and words[1:2] not in (["-h"], ["--help"]):
+        # Only Jupyter knows which of its options take a value, so DIR has to come first.
+        own = 1 if not words[1:] or words[1].startswith("-") else 2
+        options, rest = parser.parse_args(words[:own]), words[own:]
+    elif words[:1] == ["opt"]:
+        # mlir-opt takes -pass as well as --pass, which argparse would read as -p with a value.
+        def is_pass(word: str) -> bool:
+            return word[:1] == "-" and word[1:2].isalpha() and len(word.partition("=")[0]) > 2
+
+        options, rest = parser.parse_known_args([f"-{w}" if is_pass(w) else w for w in words])
+    else:
+        options, rest = parser.parse_args(words), []
+    options.rest = rest
+    return options
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """0 is success, 1 a kernel that is wrong or faults, and 2 bad input or usage."""
+    try:
+        options = _parse(list(sys.argv[1:] if argv is None else argv))
+        module = "lab" if options.command == "lab" else "commands"
+        return getattr(import_module(f"vecexplore.{module}"), f"do_{options.command}")(options)
+    except BrokenPipeError:  # as under `| head`; Python would complain again when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (Error, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1 if isinstance(error, KernelFault) else 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,195 @@
+"""What each command does, over the public API."""
+
+import json
+import sys
+import textwrap
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from vecexplore import backends
+from vecexplore.cli import settings
+from vecexplore.errors import InputError
+from vecexplore.gallery import KERNELS
+from vecexplore.ir.parser import decode, read_text, split_sections
+from vecexplore.passes.options import options_of
+from vecexplore.passes.registry import PASSES
+from vecexplore.rewrite.passes import option_text
+from vecexplore.tracing.agreement import Execution, difference, longest_sum
+from vecexplore.tracing.sources import Source, Text, recipe_for
+from vecexplore.tracing.stage import Stage
+from vecexplore.tracing.sweep import sweep_recipe
+from vecexplore.tracing.timing import run_and_measure
+from vecexplore.tracing.trace import Trace
+
+
+def _source(kernel: str) -> Source:
+    if kernel == "-":
+        return Text(decode(sys.stdin.buffer.read(), "<stdin>"), "<stdin>")
+    looks_like_a_file = "/" in kernel or "." in kernel or Path(kernel).exists()
+    if kernel not in KERNELS and looks_like_a_file:
+        return Text(read_text(Path(kernel)), kernel)
+    return kernel
+
+
+def _trace(options: Namespace, source: Source | None = None, pipeline: Any = None) -> Trace:
+    pipeline = options.pipeline if pipeline is None else pipeline
+    source = source or _source(options.kernel)
+    return Trace(recipe_for(source, pipeline, options.entry, settings(options.set)))
+
+
+def _stage_key(options: Namespace) -> int | str:
+    return int(options.stage) if options.stage.removeprefix("-").isdecimal() else options.stage
+
+
+def _show(options: Namespace, content: str | bytes | dict[str, Any]) -> int:
+    if isinstance(content, dict):
+        content = json.dumps(content, indent=2)
+    if isinstance(content, str):
+        content = (content.rstrip("\n") + "\n").encode()
+    if getattr(options, "output", None) not in (None, Path("-")):
+        options.output.write_bytes(content)
+    else:
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+    return 0
+
+
+def _inputs(options: Namespace, stage: Stage) -> list[np.ndarray]:
+    if options.inputs is None:
+        return []
+    names = [f"arg{i}" for i in range(len(stage.entry.args))]
+    try:
+        with np.load(options.inputs, allow_pickle=False) as file:
+            if missing := [name for name in names if name not in file]:
+                has = ", ".join(file) or "nothing"
+                raise InputError(f"{options.inputs} lacks {', '.join(missing)}; it has {has}")
+            return [file[name] for name in names]
+    except (ValueError, TypeError, EOFError, BadZipFile):
+        problem = f"{options.inputs} is not a .npz file of plain arrays."
+        raise InputError(
+            f"{problem} Make one with numpy.savez(FILE, arg0=..., arg1=...)."
+        ) from None
+
+
+def do_list(options: Namespace) -> int:
+    kernels = {
+        name: {"about": k.about, "parameters": {p.name: p.default for p in k.parameters}}
+        for name, k in KERNELS.items()
+    }
+    passes = {
+        name: {
+            "about": kind().about,
+            "options": {o.name.replace("_", "-"): o.default for o in options_of(kind)},
+        }
+        for name, kind in PASSES.items()
+    }
+    if options.json:
+        return _show(options, {"kernels": kernels, "passes": passes})
+    lines = []
+    for title, entries in (("Kernels", kernels), ("Passes", passes)):
+        lines.append(f"{title}:")
+        for name, entry in entries.items():
+            about, knobs = entry.values()
+            lines += [f"  {name}", textwrap.indent(textwrap.fill(str(about), 90), " " * 6)]
+            if isinstance(knobs, dict) and knobs:
+                lines.append(" " * 6 + " ".join(f"{n}={option_text(v)}" for n, v in knobs.items()))
+    return _show(options, "\n".join(lines))
+
+
+def do_doctor(options: Namespace) -> int:
+    statuses = backends.statuses()
+    if options.json:
+        return _show(options, {"backends": [status._asdict() for status in statuses]})
+    lines = [f"{s.name:<11}{'works' if s.usable else 'missing':<9}{s.detail}" for s in statuses]
+    return _show(options, "\n".join([*lines, f"\nauto chooses {backends.resolve('auto')}."]))
+
+
+def do_opt(options: Namespace) -> int:
+    passes = [] if options.pipeline is None else [options.pipeline]
+    for flag in options.rest:
+        if not flag.startswith("--"):
+            raise InputError(f"opt takes one KERNEL, and '{flag}' would be a second")
+        name, _, settings = flag.removeprefix("--").partition("=")
+        passes.append(f"{name}{{{settings}}}" if settings else name)
+    source = _source(options.kernel)
+    parts = [source]
+    if isinstance(source, Text) and options.split_input_file:
+        parts = [Text(section, source.name) for section in split_sections(source.text)]
+    pipeline = passes if passes or isinstance(source, Text) else None
+    stages = [_trace(options, part, pipeline)[_stage_key(options)] for part in parts]
+    return _show(options, "\n// -----\n".join(stage.text for stage in stages))
+
+
+def do_check(options: Namespace) -> int:
+    trace = _trace(options)
+    result = trace.check(*_inputs(options, trace[0]))
+    fields = ("index", "name", "status", "reason")
+    stages = [{name: getattr(verdict, name) for name in fields} for verdict in result.stages]
+    data = {"ok": result.ok, "first_bad": result.first_bad, "stages": stages}
+    _show(options, data if options.json else str(result))
+    return 0 if result.ok else 2 if result.first_bad is None else 1
+
+
+def _interpret(stage: Stage, given: list[np.ndarray]) -> tuple[Execution, dict[str, Any], str]:
+    """A run on the reference interpreter, which has no time to report."""
+    inputs, first = stage.arguments(given), stage.trace[0]
+    done = stage.execute(inputs, "reference")[0]
+    expected = done if stage is first else first.execute(inputs, "reference")[0]
+    problem = difference(expected, done, inputs, longest_sum(first.module, inputs))
+    row = {"stage": stage.name, "device": "reference", "correct": not problem}
+    row |= {"median_ms": None, "samples_ms": [], "gb_per_s": None, "problem": problem or ""}
+    return done, row, f"{stage.name} on reference: {f'WRONG: {problem}' if problem else 'correct'}"
+
+
+def do_run(options: Namespace) -> int:
+    stage = _trace(options)[_stage_key(options)]
+    given = _inputs(options, stage)
+    if options.backend == "reference":
+        done, row, summary = _interpret(stage, given)
+    else:
+        done, timing = run_and_measure(stage, given, options.backend, options.time_limit)
+        row, summary = timing.row(), str(timing)
+    if options.outputs is not None:
+        arrays = {f"arg{i}": value for i, value in enumerate(done.arguments)}
+        arrays |= {f"result{i}": value for i, value in enumerate(done.results)}
+        with options.outputs.open("wb") as file:
+            np.savez(file, **arrays)
+    if options.json:
+        _show(options, row | {"printed": done.printed})
+    elif done.printed:  # stdout is the program's own then
+        _show(options, done.printed)
+        print(summary, file=sys.stderr)
+    else:
+        _show(options, summary)
+    return int(row["correct"] is False)
+
+
+def do_sweep(options: Namespace) -> int:
+    if options.plot and options.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"a plot is saved as .png, .svg or .pdf, not as {options.plot.name}")
+    for path in (options.plot, options.csv, options.output):
+        if path is not None and not path.parent.is_dir():
+            raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+    lists = {name: values.split(",") for name, values in settings(options.over).items()}
+    given = settings(options.set) | lists
+    recipe = recipe_for(_source(options.kernel), options.pipeline, options.entry, given)
+
+    def progress(step: str) -> None:
+        if sys.stderr.isatty():
+            print(step, file=sys.stderr)
+
+    table = sweep_recipe(recipe, _stage_key(options), options.backend, progress)
+    _show(options, {"rows": table.rows} if options.json else str(table))
+    if options.csv:
+        table.save_csv(options.csv)
+    if options.plot:
+        table.plot().savefig(options.plot)
+    return int(any(row["correct"] is False for row in table))
+
+
+def do_emit(options: Namespace) -> int:
+    return _show(options, _trace(options)[_stage_key(options)].emit(options.to, options.arch))
