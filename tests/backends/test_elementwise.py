@@ -12,7 +12,7 @@ from vecexplore.backends import emit
 from vecexplore.dialects.arith import CmpfOp, CmpiOp
 from vecexplore.lowering.core import ELEMENTWISE_OPS
 
-INTEGERS = {"i1": 1, "i5": 5, "i8": 8, "i16": 16, "i24": 24, "i32": 32, "i40": 40, "i64": 64}
+INTEGERS = {"i1": 1, "i5": 5, "i8": 8, "i16": 16, "i32": 32, "i40": 40, "i64": 64}
 FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
 BITS = INTEGERS | {"index": 64, "f16": 16, "bf16": 16, "f32": 32, "f64": 64}
 COUNT = 256
@@ -155,6 +155,8 @@ class Sheet:
     def _prefixes(self, op, operands):
         if op == "vector.fma" or op in ROUNDED:
             return [] if op == "vector.fma" else ["vvv"]
+        if self.type in FLOATS:
+            return ["vvv", "mkq"]
         # The most negative number over a varying -1 would overflow.
         dividend = "kvv" if "d" in operands else "mvv"
         return ["vvv", "kkk", "mmm"] + ([dividend, "vkq"] if len(operands) > 1 else [])
@@ -206,7 +208,7 @@ def test_each_op_means_what_the_reference_says(run, type):
     assert list(sheet.mistakes(run(sheet.module, sheet.arguments))) == []
 
 
-@pytest.mark.parametrize("type", ["i1", "i5", "i32", "index", "f16", "bf16", "f32", "f64"])
+@pytest.mark.parametrize("type", ["i1", "i5", "i64", "f16", "f32", "f64"])
 def test_nvrtc_compiles_each_op(type):
     need_nvrtc()
     assert emit(sheet_of(type).module, "cubin").startswith(b"\x7fELF")

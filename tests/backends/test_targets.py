@@ -2,6 +2,7 @@
 
 import re
 import sys
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -118,7 +119,7 @@ def test_cuda_text_keeps_names_and_has_only_what_it_needs():
 def test_any_name_is_safe(run):
     names = ["int", "threadIdx", "NULL", "expf", "u64", "f32x4", "a.b", "a_b", "a-b", "__x", "$", "lane_id", "NAN", "v1"]  # fmt: skip
     lines = ["%int = math.exp %float : f32"]
-    lines += [f"%{name} = math.absf %{before} : f32" for before, name in zip(names, names[1:])]
+    lines += [f"%{name} = math.absf %{before} : f32" for before, name in pairwise(names)]
     lines.append("memref.store %v1, %for[%tx] : memref<1xf32>")
     module = kernel("%float: f32, %for: memref<1xf32>", "\n".join(lines))
     entry = entry_of(module)

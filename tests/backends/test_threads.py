@@ -204,7 +204,7 @@ def arguments():
     return [*(rng.permutation(384).astype(np.int32) for _ in BODIES), np.int64(40)]
 
 
-@pytest.mark.parametrize("block", ["%c128", "%c16 %c4", "%given"], ids=["1-D", "2-D", "dynamic"])
+@pytest.mark.parametrize("block", ["%c128", "%c16 %c4", "%given"], ids=["1-D", "2-D", "ragged"])
 def test_threads_meet(run, block):
     agrees(run, module_of(block), arguments(), names=BODIES)
 

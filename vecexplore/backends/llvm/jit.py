@@ -48,7 +48,11 @@ def optimized(text: str) -> Any:
     tuning.loop_vectorization = tuning.slp_vectorization = False
     tuning.loop_unrolling = tuning.loop_interleaving = False
     builder = binding.create_pass_builder(machine, tuning)
-    builder.getModulePassManager().run(module, builder)
+    passes = builder.getModulePassManager()
+    passes.run(module, builder)
+    # llvmlite's own close() misses this method, and loses 80 KB with each module.
+    binding.NewPassManager._dispose(passes)
+    passes.detach()
     return module
 
 
