@@ -87,7 +87,7 @@ BODIES = {
       }}""",
     "vectors and private buffers across a barrier": f"""
       %v = vector.from_elements %x, %w1, %x, %w7 : vector<4xi32>
-      vector.store %v, %mine[%c0] : {MINE}, vector<4xi32>
+      vector.store %v, %mine[%c0] {{alignment = 16}} : {MINE}, vector<4xi32>
       %negative = arith.subi %w0, %x : i32
       memref.store %negative, %spare[%c2] : {MINE}
       %odd = arith.cmpi sgt, %x, %w96 : i32

@@ -21,6 +21,10 @@ FLAGS += ["-fsanitize=alignment,signed-integer-overflow,bounds", "-fno-sanitize-
 
 ON_THE_HOST = {
     r'extern "C" __global__ void((?s:.*?))\n}\n': r"static shim::Task\1\n  co_return;\n}\n",
+    # In a coroutine's frame, g++ keeps a type's alignment but not a variable's.
+    r"\n  __align__\((\d+)\) (\w+) (\w+)\[(\d+)\];": (
+        r"\n  shim::Aligned<\1, \2[\4]> \3_; auto& \3 = \3_.data;"
+    ),
     r"extern __shared__ .*;": "",
     r'asm\("cvt\.f32\.f16 .*;': "x = shim::bits<_Float16>(bits);",
     r'asm\("cvt\.rn\.f16\.f32 .*;': "bits = shim::bits<f16>((_Float16)x);",

@@ -33,6 +33,8 @@ struct Thread {
   unsigned long long sent, received;
 };
 
+template <int bytes, class T> struct alignas(bytes) Aligned { T data; };
+
 static Thread threads[1024], *current;
 
 [[noreturn]] static void fail(const char* why) {
