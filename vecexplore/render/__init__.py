@@ -1,0 +1,1 @@
+"""Plain data to HTML, SVG and matplotlib figures, for cells and widgets alike."""

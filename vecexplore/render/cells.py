@@ -1,0 +1,11 @@
+"""What results look like as a cell's last line."""
+
+from html import escape
+
+from vecexplore.render.markup import note, standalone
+from vecexplore.render.syntax import listing_html
+
+
+def stage_html(index: int, name: str, about: str, text: str) -> str:
+    title = f"<b>Stage {index}: {escape(name)}</b>"
+    return standalone(title + note(about) + listing_html(text), "code.css")

@@ -1,0 +1,72 @@
+"""Syntax colours for MLIR, CUDA, PTX and SASS, one line at a time."""
+
+import re
+from collections.abc import Sequence
+from html import escape
+
+from vecexplore.analysis.diff import VALUE, Span
+from vecexplore.render.markup import note
+
+MAX_LINES = 5000
+MAX_COLUMNS = 2000
+"""A dense constant can put megabytes on one line."""
+
+_COMMON = r'(?P<comment>//.*|/\*.*?\*/)|(?P<string>"(?:[^"\\]|\\.)*")'
+_NUMBER = r"(?P<number>(?<![\w.])-?(?:0[xf][0-9A-Fa-f]+|\d+(?:\.\d*)?(?:e[-+]?\d+)?f?)\b)"
+_RULES = {
+    "mlir": (
+        rf"(?P<value>{VALUE})",
+        r"(?P<symbol>[@^#!][\w$.]+)",
+        r"(?P<op>\b[a-z_]\w*(?:\.\w+)+|\b(?:module|return)\b)",
+        r"(?P<type>\b(?:vector|memref|tensor)(?:<[\w?]*>?)?|\b(?:index|[su]?i\d+|b?f\d+)\b)",
+    ),
+    "cuda": (
+        r"(?P<symbol>^\s*#\w+|\b__\w+|\b(?:thread|block|grid)(?:Idx|Dim)\.[xyz])",
+        r"(?P<op>\b(?:for|while|if|else|return|break|struct|typedef|extern|const|volatile|asm)\b)",
+        r"(?P<type>\b(?:void|bool|char|short|int|long|unsigned|float|double|[uif]\d+(?:x\d+)?)\b)",
+    ),
+    "assembly": (
+        r"(?P<symbol>\$\w+|^\s*\.\w+)",
+        r"(?P<register>%[\w.]+|\bU?[RP](?:\d+|Z|T)\b)",
+        r"(?P<op>(?<=\s)[A-Za-z][\w.:]*(?=\s+[^\s,;]|\s*;))",
+    ),
+}
+_PATTERNS = {name: re.compile("|".join((_COMMON, *r, _NUMBER))) for name, r in _RULES.items()}
+
+
+def highlight(
+    text: str, language: str = "mlir", marks: Sequence[Span] = (), scope: str | None = None
+) -> str:
+    """One line, with `marks` marked. Given its `scope`, its values can be selected."""
+    text, cut = text[:MAX_COLUMNS], len(text) > MAX_COLUMNS
+    parts, done = [], 0
+    for token in _PATTERNS[language].finditer(text):
+        start, end = token.span()
+        link = token.lastgroup == "value" and scope is not None
+        data = f' data-v="{escape(token.group() + str(scope))}"' if link else ""
+        inner = _marked(text, start, end, marks)
+        parts.append(_marked(text, done, start, marks))
+        parts.append(f'<span class="vx-{token.lastgroup}-token"{data}>{inner}</span>')
+        done = end
+    return "".join(parts) + _marked(text, done, len(text), marks) + " …" * cut
+
+
+def _marked(text: str, start: int, end: int, marks: Sequence[Span]) -> str:
+    html = ""
+    for first, last in marks:
+        first, last = max(first, start), min(last, end)
+        if first < last:
+            html += f"{escape(text[start:first])}<mark>{escape(text[first:last])}</mark>"
+            start = last
+    return html + escape(text[start:end])
+
+
+def listing_html(text: str, language: str = "mlir") -> str:
+    """Numbered lines. The numbers are drawn by CSS, so that a copy leaves them behind."""
+    lines = text.rstrip("\n").split("\n")
+    body = "".join(
+        f'<span class="vx-line" data-n="{number}">{highlight(line, language)}\n</span>'
+        for number, line in enumerate(lines[:MAX_LINES], 1)
+    )
+    rest = note(f"These are the first {MAX_LINES:,} of {len(lines):,} lines.")
+    return f'<pre class="vx-listing">{body}</pre>' + rest * (len(lines) > MAX_LINES)
