@@ -27,7 +27,9 @@ class Error(Exception):
         self.message = message
         self.place = place
         self.excerpt = excerpt
-        self.file, self.line, self.column = place or (None, None, None)
+        self.file = place.file if place else None
+        self.line = place.line if place else None
+        self.column = place.column if place else None
 
     def __str__(self) -> str:
         head = f"{self.place}: {self.message}" if self.place else self.message

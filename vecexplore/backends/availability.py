@@ -26,7 +26,7 @@ def _cpu() -> Status:
 @cache
 def _cuda() -> Status:
     if find_spec("pycuda") is None:
-        remedy = "On a machine with an NVIDIA GPU, get it with: pip install 'vecexplore[cuda]'"
+        remedy = "On a machine with an NVIDIA GPU, get it with: pip install pycuda"
         return Status("cuda", False, f"PyCUDA is not installed. {remedy}")
     # A worker of its own, so that asking never queues behind a long run.
     prober = Client()

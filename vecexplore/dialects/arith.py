@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i1, i64
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -187,7 +187,7 @@ class _Classify(PureOp):
         require_type("the result", self.result.type, with_element(self.operand.type, i1))
 
 
-OPS = [
+OPS: list[type[Operation]] = [
     *arith.Arith.operations,
     *math.Math.operations,
     CmpiOp,

@@ -53,7 +53,9 @@ class Op(IRDLOperation):
             if name in definition.properties:
                 parts.attributes[name] = member
             else:
-                listed = [member] if isinstance(member, SSAValue | Attribute) else list(member)
+                listed: list[Any] = (
+                    [member] if isinstance(member, SSAValue | Attribute) else list(member)
+                )
                 (parts.results if name in results else parts.operands)[name] = listed
         return cls.assemble(parts)
 

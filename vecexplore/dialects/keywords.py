@@ -103,7 +103,7 @@ class ShuffleMode(Keyword, SpacedOpaqueSyntaxAttribute):
     WORDS = ("xor", "down", "up", "idx")
 
 
-ALL = [
+ALL: list[type[Keyword]] = [
     *(CombiningKind, VectorIterator, Punctuation, LinalgIterator, CastKind, AddressSpace),
     *(BlockMapping, ThreadMapping, Dimension, ShuffleMode),
 ]

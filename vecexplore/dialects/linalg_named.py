@@ -62,7 +62,7 @@ class _Body:
 
     def reciprocal(self, value: SSAValue, _: SSAValue) -> SSAValue:
         require(is_float(self.type), "takes floats")
-        self.block.add_op(one := ConstantOp(FloatAttr(1.0, self.type)))  # type: ignore[arg-type]
+        self.block.add_op(one := ConstantOp(FloatAttr(1.0, self.type)))  # type: ignore[call-overload]
         return self.op("arith.divf", one.result, value)
 
 

@@ -1,5 +1,7 @@
 """Every op and attribute that we can read."""
 
+from types import ModuleType
+
 from xdsl.context import Context
 from xdsl.dialects import func, ub
 from xdsl.dialects.arith import Arith
@@ -22,7 +24,7 @@ from vecexplore.dialects import (
     vector_memory,
 )
 
-_OURS = (
+_OURS: tuple[ModuleType, ...] = (
     *(affine, arith, gpu, linalg, linalg_named, memref),
     *(scf, scf_syntax, tensor, vector, vector_math, vector_memory),
 )
@@ -39,6 +41,7 @@ def new_context() -> Context:
     context.load_dialect(Builtin)
     for op in OPS.values():
         context.load_op(op)
-    for attribute in (*Arith.attributes, *ub.UB.attributes, *keywords.ALL, gpu.AsyncToken):
+    for attribute in (*Arith.attributes, *ub.UB.attributes, *keywords.ALL):
         context.load_attr_or_type(attribute)
+    context.load_attr_or_type(gpu.AsyncToken)
     return context

@@ -1,4 +1,4 @@
-"""xDSL's `scf.for`, `if` and `while`, read in all of MLIR's spellings and with their yields checked."""
+"""xDSL's `scf.for`, `if` and `while`, in all of MLIR's spellings, with yields checked."""
 
 from typing import Any
 

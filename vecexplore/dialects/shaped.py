@@ -67,7 +67,7 @@ class WindowOp(Op):
 
 
 class SliceOp(WindowOp):
-    source = operand_def(ShapedType)  # type: ignore[arg-type]
+    source = operand_def(ShapedType)
     dynamic_offsets = var_operand_def()
     dynamic_sizes = var_operand_def()
     dynamic_strides = var_operand_def()

@@ -33,7 +33,7 @@ from vecexplore.dialects.keywords import Keyword
 from vecexplore.dialects.types import index
 
 _TOKEN = re.compile(r"([$@#])(\w+)(?:([:|])(\w+))?|->|\w+|\s+|.")
-_NUMBERS = {"int": i64, "i32": i32, "index": index}
+_NUMBERS: dict[str, Any] = {"int": i64, "i32": i32, "index": index}
 _FLAGS: dict[str, tuple[str, Any]] = {
     "fastmath": ("fastmath", FastMathFlagsAttr),
     "overflowFlags": ("overflow", IntegerOverflowAttr),
@@ -252,7 +252,7 @@ class Syntax:
         if item.form == "flag":
             return UnitAttr()
         if item.form in _NUMBERS:
-            return IntegerAttr(parser.parse_integer(), _NUMBERS[item.form])  # type: ignore[arg-type]
+            return IntegerAttr(parser.parse_integer(), _NUMBERS[item.form])
         if issubclass(kind, Keyword):
             bare = item.form == "word"
             return kind(kind.parse_word(parser) if bare else kind.parse_parameter(parser))

@@ -1,6 +1,6 @@
 """Writes ops at a position, and works out index arithmetic on the way where it can."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 from typing import Any, TypeVar
@@ -177,6 +177,12 @@ class Builder:
             if constant_int(one) in (0, 1):
                 return other if constant_int(one) else 0
         return self._binary("muli", a, b, int.__mul__)
+
+    def product(self, factors: Iterable[Index]) -> Index:
+        total: Index = 1
+        for factor in factors:
+            total = self.mul(total, factor)
+        return total
 
     def div(self, a: Index, b: Index) -> Index:
         """The quotient of numbers that are not negative."""

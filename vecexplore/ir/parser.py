@@ -94,7 +94,9 @@ class _Reader(Parser):
         try:
             return self._read_module()
         except ParseError as error:
-            message = error.msg[:1].lower() + error.msg[1:].rstrip("!")
+            message = re.sub(
+                "^[A-Z](?=[a-z])", lambda first: first[0].lower(), error.msg.rstrip("!")
+            )
             raise InputError(message, self._place(error.span.start)) from None
         except RecursionError:
             raise InputError("this is nested too deeply", self._place(self.pos)) from None

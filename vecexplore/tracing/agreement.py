@@ -64,8 +64,8 @@ def difference(
     ):
         if len(wanted) != len(got):
             return f"there are {len(got)} {what}s, not {len(wanted)}"
-        for position, pair in enumerate(zip(wanted, got)):
-            if problem := _array_difference(*map(np.asarray, pair), inputs, terms):  # type: ignore[call-arg]
+        for position, (a, b) in enumerate(zip(wanted, got)):
+            if problem := _array_difference(np.asarray(a), np.asarray(b), inputs, terms):
                 return f"{what} {position}{problem}"
     lines = zip_longest(expected.printed.splitlines(), actual.printed.splitlines(), fillvalue="")
     for number, (wanted_line, line) in enumerate(lines, 1):

@@ -129,7 +129,7 @@ class Stage:
 
     def arguments(self, given: Sequence[Any] = ()) -> list[np.ndarray]:
         """`given`, held to the function's signature, or else the trace's seeded data."""
-        return accept(self.entry, given) if given else self.trace.example
+        return accept(self.trace[0].entry, given) if given else self.trace.example
 
     def lowered(self, arguments: Sequence[np.ndarray] | None = None) -> Lowered:
         """The stage in the core ops that a back end compiles."""
@@ -152,13 +152,13 @@ class Stage:
         outcome = None
         if backend == "reference":
             done = reference.run(self.module, self.entry, arguments)
-            parts = done.arguments, done.results, done.printed
+            after, results, printed = done.arguments, done.results, done.printed
         else:
             device, lowered = backends.resolve(backend), self.lowered(arguments)
             outcome = backends.execute(lowered.module, lowered.pack(arguments), device, **options)
-            parts = lowered.unpack(outcome.arguments, outcome.results)
-        after, results = ([np.asarray(value)[()] for value in part] for part in parts[:2])
-        return Execution(after, results, parts[2]), outcome
+            after, results, printed = lowered.unpack(outcome.arguments, outcome.results)
+        after, results = ([np.asarray(value)[()] for value in part] for part in (after, results))
+        return Execution(after, results, printed), outcome
 
     def measure(
         self,

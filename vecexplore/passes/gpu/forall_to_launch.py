@@ -121,10 +121,7 @@ def _sizes(loop: Loop, counts: Sequence[Index], limit: int, rewriter: Rewriter) 
     ordered = [counts[dim] for dim in _fastest_first(loop)]
     if len(ordered) <= 3 and all(isinstance(n, int) and n <= limit for n in ordered[1:]):
         return ordered
-    total: Index = 1
-    for count in ordered:
-        total = rewriter.mul(total, count)
-    return [total]
+    return [rewriter.product(ordered)]
 
 
 def _inline(

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import VectorType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from vecexplore.dialects import vector
-from vecexplore.dialects.attributes import Index, ints
+from vecexplore.dialects.attributes import Index, ints, static_part
 from vecexplore.dialects.types import element_of, shape_of, vector_of
 from vecexplore.ir.builder import Values
 from vecexplore.ir.values import constant_of, splat_of
@@ -99,7 +99,7 @@ class Pieces:
             return pieces[0]
         whole = self.b.constant(0, type)
         for run, piece in zip(self.runs(shape_of(type)), pieces):
-            whole = self.b.insert_slice(piece, whole, run.start)  # type: ignore[arg-type]
+            whole = self.b.insert_slice(piece, whole, static_part(run.start))
         return whole
 
     def split(self, value: SSAValue) -> list[SSAValue]:
@@ -182,7 +182,9 @@ class Pieces:
 
     def _mask(self, op: vector.CreateMaskOp | vector.ConstantMaskOp, run: Run) -> SSAValue:
         b = self.b
-        bounds = op.bounds if isinstance(op, vector.CreateMaskOp) else ints(op.mask_dim_sizes)
+        bounds: Sequence[Index] = (
+            op.bounds if isinstance(op, vector.CreateMaskOp) else ints(op.mask_dim_sizes)
+        )
         others = [
             b.compare("slt", at, bound)
             for dim, (at, bound) in enumerate(zip(run.start, bounds))
@@ -197,9 +199,8 @@ class Pieces:
     def _look_up(self, value: SSAValue, run: Run) -> SSAValue | None:
         """Rearrangements that can be followed only when the position is known."""
         op = value.owner
-        box = [
-            range(at, at + (run.length if d == run.dim else 1)) for d, at in enumerate(run.start)
-        ]  # type: ignore[arg-type,operator]
+        starts = enumerate(static_part(run.start))
+        box = [range(at, at + (run.length if d == run.dim else 1)) for d, at in starts]
         if isinstance(op, ConstantOp):
             type = run.type(element_of(value.type))
             data = np.asarray(constant_of(value))[np.ix_(*box)].reshape(shape_of(type))

@@ -159,8 +159,8 @@ class Converter:
 
     def window(self, buffer: SSAValue, op: WindowOp, part: Attribute) -> SSAValue:
         sizes = [n if isinstance(n, int) else DYNAMIC for n in op.sizes]
-        lists = map(self.mapped, (op.offsets, op.sizes, op.strides))
-        view = self.b.subview(buffer, *lists, kept=kept_dims(sizes, shape_of(part)))  # type: ignore[misc]
+        offsets, lengths, strides = map(self.mapped, (op.offsets, op.sizes, op.strides))
+        view = self.b.subview(buffer, offsets, lengths, strides, kept_dims(sizes, shape_of(part)))
         self.windows[view] = buffer, _window_key(op)
         return view
 

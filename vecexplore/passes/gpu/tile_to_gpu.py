@@ -71,7 +71,7 @@ def block_per_row(op: linalg.StructuredOp, rewriter: Rewriter, options: TileToGp
     width = tiler.fitted(along, tiler.width)
     needed = b.ceil_div(row, width) if isinstance(row, int) else _USUAL_BLOCK
     block = options.block or max(gpu.WARP_SIZE, _threads_for(needed, _USUAL_BLOCK))
-    launch = b.launch([tiler.product(tiler.sizes[loop] for loop in tiler.parallel)], [block])
+    launch = b.launch([b.product(tiler.sizes[loop] for loop in tiler.parallel)], [block])
     element, thread = update.term.type, launch.thread_ids[0]
     partial = launch.add_shared_buffer(memref_of([block], element, SHARED))
     partial.name_hint = "partial"
@@ -154,14 +154,14 @@ def tile_per_thread(op: linalg.StructuredOp, rewriter: Rewriter, options: TileTo
     if reuses:
         tiles[others[0]] = tiler.fitted(others[0], options.tile_m)
     counts = [b.ceil_div(tiler.sizes[loop], tile) for loop, tile in tiles.items()]
-    across, down = tiler.product(counts[:1]), tiler.product(counts[1:])
+    across, down = b.product(counts[:1]), b.product(counts[1:])
     # A squarer block shares more of a contraction's inputs among its threads.
-    block = options.block or _threads_for(tiler.product(counts), _USUAL_BLOCK)
+    block = options.block or _threads_for(b.product(counts), _USUAL_BLOCK)
     wide = block if not others else _threads_for(across, min(block, 16) if reuses else block)
     tall = block // wide
     grid = [b.ceil_div(across, wide), b.ceil_div(down, tall)]
     two_axes = isinstance(grid[1], int) and grid[1] <= MAX_GRID_YZ
-    launch = b.launch(grid if two_axes else [tiler.product(grid)], [wide, tall])
+    launch = b.launch(grid if two_axes else [b.product(grid)], [wide, tall])
     with b.inside(launch):
         blocks = launch.block_ids if two_axes else unflatten(launch.block_ids[0], grid, b)
         x, y = (

@@ -1,7 +1,6 @@
 """Cuts a linalg op on memrefs into tiles."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
 
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, IntegerAttr, i64
 from xdsl.ir import SSAValue
@@ -69,9 +68,6 @@ class Tiler:
     def fitted(self, loop: int, tile: int) -> int:
         size = self.sizes[loop]
         return min(size, tile) if isinstance(size, int) else tile
-
-    def product(self, factors: Iterable[Index]) -> Index:
-        return reduce(self.b.mul, factors, 1)
 
     def serially(
         self, loops: Sequence[int], starts: Starts, body: Callable[[Starts], None]

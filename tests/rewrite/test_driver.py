@@ -1,0 +1,53 @@
+import pytest
+from xdsl.dialects.arith import AddfOp, MulfOp
+
+import vecexplore as vx
+from vecexplore.rewrite import driver
+
+TEXT = """func.func @f(%x: f32, %y: f32) -> f32 {
+  %unused = arith.subf %x, %y : f32
+  %twice = arith.addf %x, %x : f32
+  %sum = arith.addf %twice, %y : f32
+  return %sum : f32
+}"""
+
+
+@vx.pattern
+def double(op: AddfOp, rewriter):
+    """x + x => x * 2"""
+    product = rewriter.op("arith.mulf", op.lhs, rewriter.constant(2, op.lhs.type))
+    if op.lhs is not op.rhs:
+        raise vx.Declined("the operands differ")
+    rewriter.replace(op, product)
+
+
+def test_each_rewrite_and_refusal_is_recorded():
+    before, stage = vx.trace(TEXT, [double])
+    (rewrite,) = stage.rewrites
+    assert (rewrite.pattern, rewrite.doc, rewrite.place.line) == ("double", "x + x => x * 2", 3)
+    assert rewrite.replaced == "%twice = arith.addf %x, %x : f32"
+    assert "arith.mulf %x" in rewrite.replacement
+    assert [(d.op, d.reason) for d in stage.declined] == [("arith.addf", "the operands differ")]
+    assert stage.text.count("mulf") == 1, "what a declining pattern inserted is gone"
+    assert "%unused" in stage.text and "mulf" not in before.text
+    assert {op.name for op in stage.created} == {"arith.mulf", "arith.constant"}
+
+
+def test_a_pattern_that_never_stops_is_stopped(monkeypatch):
+    @vx.pattern
+    def swap(op: AddfOp, rewriter):
+        rewriter.replace(op, rewriter.op("arith.addf", op.rhs, op.lhs))
+
+    monkeypatch.setattr(driver, "MAX_REWRITES", 50)
+    with pytest.raises(vx.Error, match="swap is still rewriting after 50"):
+        vx.trace(TEXT, [swap])
+
+
+def test_a_use_before_its_definition_is_caught():
+    @vx.pattern
+    def tangle(op: MulfOp, rewriter):
+        if op.rhs is not op.next_op.results[0]:
+            rewriter.set_operand(op, 1, op.next_op.results[0])
+
+    with pytest.raises(vx.Error, match=r"tangle left invalid IR: arith\.mulf: operand 1"):
+        vx.trace(TEXT, [double, tangle])

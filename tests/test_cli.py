@@ -1,0 +1,134 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support import mlir_opt
+from tests.tracing.test_trace import WILD
+from vecexplore import lab
+from vecexplore.cli import main
+
+TWICE = """func.func @twice(%x: tensor<6xf32>) -> tensor<6xf32> {
+  %r = linalg.add ins(%x, %x : tensor<6xf32>, tensor<6xf32>) outs(%x : tensor<6xf32>) -> tensor<6xf32>
+  return %r : tensor<6xf32>
+}
+"""
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("k.mlir").write_text(TWICE)
+    Path("wild.mlir").write_text(WILD)
+
+    def run(line, status=0):
+        assert main(line.split()) == status
+        out, err = capsys.readouterr()
+        return err if status == 2 else out or err
+
+    return run
+
+
+def test_list_and_doctor(run):
+    assert {"axpy", "row-sum", "matmul", "tile-to-gpu", "width=4"} <= set(run("list").split())
+    assert "cpu        works" in run("doctor")
+
+
+def test_opt(run, monkeypatch):
+    assert mlir_opt(run("opt k.mlir")) == mlir_opt(TWICE)
+    assert "vector<2xf32>" in run("opt row-sum --set width=2")
+    assert run("opt row-sum --stage 1") == run("opt row-sum --stage tile-to-gpu")
+    flags = run("opt -bufferize k.mlir --tile-to-gpu=width=2 --gpu-vectorize")
+    assert flags == run("opt k.mlir -p bufferize,tile-to-gpu{width=2},gpu-vectorize")
+    monkeypatch.setattr(
+        sys, "stdin", io.TextIOWrapper(io.BytesIO(f"{TWICE}// -----\n{TWICE}".encode()))
+    )
+    assert run("opt - --split-input-file --bufferize").count("memref.alloc") == 2
+
+
+def test_check(run):
+    report = json.loads(run("check k.mlir --json"))
+    assert (report["ok"], report["first_bad"], report["stages"][1]["name"]) == (
+        True,
+        None,
+        "bufferize",
+    )
+    assert "wild.mlir:3:3" in run("check wild.mlir", 1)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_run_with_files(run, backend):
+    np.savez("in.npz", arg0=np.arange(6.0))
+    row = json.loads(
+        run(f"run k.mlir --backend {backend} --inputs in.npz --outputs out.npz --json")
+    )
+    assert row["correct"] is True and (row["median_ms"] is None) == (backend == "reference")
+    with np.load("out.npz") as saved:
+        assert saved["result0"].tolist() == [0, 2, 4, 6, 8, 10] and saved["arg0"][5] == 5
+
+
+def test_sweep(run):
+    rows = json.loads(
+        run("sweep axpy --set n=999 --over width=1,4 --backend cpu --json --csv t.csv --plot t.png")
+    )["rows"]
+    assert [(row["params"]["width"], row["correct"]) for row in rows] == [(1, True), (4, True)]
+    assert [line["width"] for line in csv.DictReader(Path("t.csv").read_text().splitlines())] == [
+        "1",
+        "4",
+    ]
+    assert Path("t.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_emit(run):
+    assert ".target sm_80" in run("emit row-sum --to ptx --arch sm_80")
+    run("emit row-sum --to cubin -o k.cubin")
+    assert Path("k.cubin").read_bytes().startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("opt missing.mlir", "cannot read missing.mlir"),
+        ("opt k.mlir --canonicalise", "Did you mean 'canonicalize'"),
+        ("opt k.mlir k.mlir", "one KERNEL"),
+        ("opt axpy --set width", "NAME=VALUE"),
+        ("opt axpy --stage 99", "no stage 99"),
+        ("opt axpy -o no/where.mlir", "no/where.mlir"),
+        ("run k.mlir --inputs k.mlir", "not a .npz file"),
+        ("run k.mlir --backend gpu", "invalid choice"),
+        ("sweep axpy --over width=1,x", "a whole number"),
+        ("emit axpy --to ptx --arch volta", "volta"),
+        ("", "COMMAND"),
+    ],
+)
+def test_bad_usage_is_one_message(run, line, message):
+    said = run(line, 2)
+    assert said.startswith("error: ") and message in said
+
+
+def test_lessons_never_replace_a_users_edits(tmp_path):
+    first, *_ = lab.hand_out(tmp_path / "my lessons")
+    assert "vx.explore" in first.read_text()
+    first.write_text("mine")
+    lab.hand_out(tmp_path / "my lessons")
+    assert first.read_text() == "mine"
+
+
+def test_the_wheel_holds_the_kernels_assets_and_lessons(tmp_path):
+    root = Path(__file__).parents[1]
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=root,
+        check=True,
+    )
+    packed = set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
+    data = [p for p in (root / "vecexplore").rglob("*") if p.suffix in (".mlir", ".js", ".css")]
+    assert {".mlir", ".js", ".css"} == {path.suffix for path in data}
+    assert {path.relative_to(root).as_posix() for path in data} <= packed
+    assert {f"vecexplore/notebooks/{lesson.name}" for lesson in lab.lessons()} <= packed
