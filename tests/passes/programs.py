@@ -31,8 +31,9 @@ def listed(items):
 class Program:
     """A function that grows op by op. Whatever an op needs becomes a new argument."""
 
-    def __init__(self, draw, element=None):
-        self.draw = draw
+    def __init__(self, draw, element=None, plain=False):
+        """With `plain`, no transfer has a mask, a permutation or an edge."""
+        self.draw, self.plain = draw, plain
         self.element = element or self.pick(["i32", "f32", "i64", "i8", "f64"])
         self.f = "f" if self.element[0] == "f" else "i"
         self.kinds = FLOAT_KINDS if self.f == "f" else INTEGER_KINDS
@@ -105,6 +106,7 @@ class Program:
 
     def window(self, shape, writing, plain, kind):
         """A buffer, and the text of a transfer's indices, mask and attributes."""
+        plain = plain or self.plain
         real = [v for v in range(len(shape)) if writing or plain or self.number(0, 5)] or [0]
         rank = len(real) + (not plain and self.number(0, 1))
         along = (
@@ -318,9 +320,9 @@ STEPS = ["elementwise", "select", *SUMS, *MOVES, "loop", "branch"]
 
 
 @st.composite
-def vector_chains(draw, steps=STEPS, least=0, most=4, element=None):
+def vector_chains(draw, steps=STEPS, least=0, most=4, element=None, plain=False):
     """Read a vector, put it through some of `Program`'s steps, and write it."""
-    p = Program(draw, element)
+    p = Program(draw, element, plain)
     value = p.read(p.shape())
     for _ in range(p.number(least, most)):
         if not p.shape_of(value) or prod(p.shape_of(value)) > 600:

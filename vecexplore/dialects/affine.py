@@ -1,17 +1,18 @@
 """The `affine` ops that kernels use for index arithmetic, loops and accesses."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import (
     AffineMapAttr,
+    AffineSetAttr,
     DenseArrayBase,
     IntegerAttr,
     MemRefType,
     UnitAttr,
     VectorType,
 )
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 from xdsl.irdl import (
     irdl_op_definition,
@@ -57,12 +58,12 @@ from vecexplore.dialects.syntax import (
 from vecexplore.dialects.types import element_of, index, shape_of
 
 
-def _parse_application(parser: Parser) -> tuple[AffineMapAttr, list[SSAValue]]:
+def _parse_application(parser: Parser, kind: type = AffineMapAttr) -> tuple[Any, list[SSAValue]]:
     """`#map(%dims)[%symbols]`"""
     start = parser.pos
     map = parser.parse_attribute()
-    if not isinstance(map, AffineMapAttr):
-        parser.raise_error("expected an affine map", start)
+    if not isinstance(map, kind):
+        parser.raise_error(f"expected an {kind.name}<...>", start)  # type: ignore[attr-defined]
     with parser.in_parens():
         values = parse_values(parser)
     if at(parser, MLIRTokenKind.L_SQUARE):
@@ -71,14 +72,16 @@ def _parse_application(parser: Parser) -> tuple[AffineMapAttr, list[SSAValue]]:
     return map, values
 
 
-def _write_application(printer: Printer, map: AffineMapAttr, values: Sequence[SSAValue]) -> None:
+def _write_application(
+    printer: Printer, map: AffineMapAttr | AffineSetAttr, values: Sequence[SSAValue]
+) -> None:
     dims = map.data.num_dims
     write(printer, map, "(", values[:dims], ")")
     if values[dims:]:
         write(printer, "[", values[dims:], "]")
 
 
-def _check_inputs(map: AffineMapAttr, values: Sequence[SSAValue]) -> None:
+def _check_inputs(map: AffineMapAttr | AffineSetAttr, values: Sequence[SSAValue]) -> None:
     wanted = map.data.num_dims + map.data.num_symbols
     require(len(values) == wanted, f"the map takes {wanted} operands, not {len(values)}")
 
@@ -325,7 +328,52 @@ class ForOp(Op):
         require_yield(self.body.block, YieldOp.name, types)
 
 
+@irdl_op_definition
+class IfOp(Op):
+    name = "affine.if"
+    inputs = var_operand_def(index)
+    outputs = var_result_def()
+    condition = prop_def(AffineSetAttr)
+    true_region = region_def("single_block")
+    false_region = region_def()
+
+    @property
+    def tests(self) -> tuple[AffineMap, list[str]]:
+        """A map of `inputs`, and how each result must compare with 0: `eq`, `ge` or `le`."""
+        space = self.condition.data
+        sides = tuple(each.lhs - each.rhs for each in space.constraints)
+        relations = [each.kind.name for each in space.constraints]
+        return AffineMap(space.num_dims, space.num_symbols, sides), relations
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        condition, inputs = _parse_application(parser, AffineSetAttr)
+        parts = Parts({"inputs": inputs}, {"outputs": parse_arrow_types(parser)})
+        parts.regions = [parse_body(parser, (), YieldOp), Region()]
+        if parser.parse_optional_keyword("else"):
+            parts.regions[1] = parse_body(parser, (), YieldOp)
+        parts.attributes = parser.parse_optional_attr_dict() | {"condition": condition}
+        return cls.assemble(parts)
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " ")
+        _write_application(printer, self.condition, self.inputs)
+        if self.results:
+            write(printer, " -> (", self.result_types, ")")
+        for word, region in zip(("", " else"), self.regions):
+            if region.blocks:
+                write(printer, word)
+                write_body(printer, region, terminator=bool(self.results))
+        write_attributes(printer, self, ["condition"])
+
+    def verify_(self) -> None:
+        _check_inputs(self.condition, self.inputs)
+        require(self.false_region.blocks or not self.results, "needs an else, since it has results")
+        for block in (*self.true_region.blocks, *self.false_region.blocks):
+            require_yield(block, YieldOp.name, self.result_types)
+
+
 OPS = [
     *(ApplyOp, MinOp, MaxOp, DelinearizeIndexOp, LinearizeIndexOp, LoadOp, StoreOp),
-    *(VectorLoadOp, VectorStoreOp, YieldOp, ForOp),
+    *(VectorLoadOp, VectorStoreOp, YieldOp, ForOp, IfOp),
 ]

@@ -187,12 +187,29 @@ class _Classify(PureOp):
         require_type("the result", self.result.type, with_element(self.operand.type, i1))
 
 
+@irdl_op_definition
+class ClampOp(PureOp):
+    name = "math.clampf"
+    value = operand_def()
+    low = operand_def()
+    high = operand_def()
+    result = result_def()
+    fastmath = opt_prop_def(arith.FastMathFlagsAttr)
+    SYNTAX = "$value to [$low, $high]#flags#attrs : @result"
+
+    def verify_(self) -> None:
+        require(is_float(self.result.type), "takes floats")
+        for operand in self.operands:
+            require_type("each operand", operand.type, self.result.type)
+
+
 OPS: list[type[Operation]] = [
     *arith.Arith.operations,
     *math.Math.operations,
     CmpiOp,
     CmpfOp,
     SelectOp,
+    ClampOp,
     *(variant(CastOp, f"arith.{name}") for name in _CASTS),
     *(variant(_Binary, f"arith.{name}") for name in ("divsi", "divui", "shrsi", "shrui")),
     variant(_Binary, "arith.remf", FLOATS=True),

@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import (
     SymbolRefAttr,
     UnitAttr,
     i1,
+    i8,
     i32,
     i64,
 )
@@ -64,7 +65,15 @@ from vecexplore.dialects.syntax import (
     write_body,
     write_pairs,
 )
-from vecexplore.dialects.types import index, shape_of, shapes_agree
+from vecexplore.dialects.types import (
+    DYNAMIC,
+    SHARED,
+    element_of,
+    index,
+    memref_of,
+    shape_of,
+    shapes_agree,
+)
 
 WARP_SIZE = 32
 _SHARED_COUNT = "workgroup_attributions"
@@ -503,6 +512,31 @@ class WaitOp(AsyncOp):
     SYNTAX = "#attrs"
 
 
+@irdl_op_definition
+class MemsetOp(AsyncOp):
+    name = "gpu.memset"
+    after = var_operand_def()
+    base = operand_def(MemRefType)
+    value = operand_def()
+    token = opt_result_def()
+    SYNTAX = " $base, $value : @base, @value#attrs"
+
+    def verify_(self) -> None:
+        require_type("the value", self.value.type, element_of(self.base.type))
+
+
+@irdl_op_definition
+class DynamicSharedMemoryOp(PureOp):
+    """The launch's `dynamic_shared_memory_size` bytes."""
+
+    name = "gpu.dynamic_shared_memory"
+    result = result_def(MemRefType)
+    SYNTAX = "#attrs : @result"
+
+    def verify_(self) -> None:
+        require_type("the result", self.result.type, memref_of([DYNAMIC], i8, SHARED))
+
+
 class _Registration(Op):
     base = operand_def()
     SYNTAX = "$base#attrs : @base"
@@ -519,7 +553,7 @@ def enclosing_kernel(op: Operation) -> Kernel | None:
 _BOUNDED = "{ upper_bound $upper_bound:index}#attrs"
 OPS = [
     *(LaunchOp, LaunchFuncOp, ModuleOp, FuncOp, ReturnOp, TerminatorOp, BarrierOp, ShuffleOp),
-    *(PrintfOp, AllocOp, DeallocOp, MemcpyOp, WaitOp),
+    *(PrintfOp, AllocOp, DeallocOp, MemcpyOp, MemsetOp, WaitOp, DynamicSharedMemoryOp),
     *(variant(_Registration, f"gpu.{name}") for name in ("host_register", "host_unregister")),
     *(
         variant(AxisIdOp, f"gpu.{name}")

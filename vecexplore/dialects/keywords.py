@@ -103,7 +103,23 @@ class ShuffleMode(Keyword, SpacedOpaqueSyntaxAttribute):
     WORDS = ("xor", "down", "up", "idx")
 
 
+@irdl_attr_definition
+class ReduceKind(Keyword, SpacedOpaqueSyntaxAttribute):
+    name = "gpu.all_reduce_op"
+    WORDS = CombiningKind.WORDS
+
+
+@irdl_attr_definition
+class ElementwiseKind(Keyword):
+    name = "linalg.elementwise_kind"
+    WORDS = (
+        *("exp", "log", "abs", "ceil", "floor", "negf", "reciprocal", "round", "sqrt", "rsqrt"),
+        *("square", "tanh", "erf", "add", "sub", "mul", "div", "div_unsigned", "powf", "select"),
+        *("max_signed", "min_signed", "max_unsigned", "min_unsigned"),
+    )
+
+
 ALL: list[type[Keyword]] = [
     *(CombiningKind, VectorIterator, Punctuation, LinalgIterator, CastKind, AddressSpace),
-    *(BlockMapping, ThreadMapping, Dimension, ShuffleMode),
+    *(BlockMapping, ThreadMapping, Dimension, ShuffleMode, ReduceKind, ElementwiseKind),
 ]

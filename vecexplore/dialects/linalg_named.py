@@ -15,7 +15,7 @@ from xdsl.printer import Printer
 
 from vecexplore.dialects import arith
 from vecexplore.dialects.base import require, variant
-from vecexplore.dialects.keywords import CastKind
+from vecexplore.dialects.keywords import CastKind, ElementwiseKind
 from vecexplore.dialects.linalg import SegmentedOp, YieldOp, element_seen
 from vecexplore.dialects.syntax import Parts, parse_arrow_types, write, write_attributes
 from vecexplore.dialects.types import bit_width, index, is_float, shape_of
@@ -94,6 +94,8 @@ _ELEMENTWISE: dict[str, tuple[int, Recipe]] = {
     "div_unsigned": (2, _binary("divf", "divui")),
     "max": (2, _binary("maximumf", "maxsi")),
     "min": (2, _binary("minimumf", "minsi")),
+    "max_unsigned": (2, _binary("maximumf", "maxui")),
+    "min_unsigned": (2, _binary("minimumf", "minui")),
     "powf": (2, lambda body, x, y, out: body.op("math.powf", x, y)),
     "select": (3, lambda body, c, x, y, out: body.op("arith.select", c, x, y)),
 }
@@ -124,6 +126,7 @@ def _product_maps(name: str) -> list[AffineMap]:
 
 class NamedOp(SegmentedOp):
     KIND: ClassVar[str]
+    kind = opt_prop_def(ElementwiseKind)
     cast = opt_prop_def(CastKind)
     indexing_maps = opt_prop_def(ArrayAttr)
 
@@ -140,7 +143,11 @@ class NamedOp(SegmentedOp):
 
     @classmethod
     def complete(cls, parts: Parts) -> None:
-        count, recipe = _ELEMENTWISE.get(cls.KIND, (2, _Body.multiply_add))
+        kind = cls.KIND
+        if isinstance(chosen := parts.attributes.get("kind"), ElementwiseKind):
+            kind = chosen.data.removesuffix("_signed")
+        require(kind != "elementwise", "needs kind=#linalg.elementwise_kind<...>")
+        count, recipe = _ELEMENTWISE.get(kind, (2, _Body.multiply_add))
         ins, outs = parts.operands["ins"], parts.operands["outs"]
         require((len(ins), len(outs)) == (count, 1), f"takes {count} ins and one outs")
         unsigned = parts.attributes.get("cast") == CastKind("cast_unsigned")
@@ -151,23 +158,28 @@ class NamedOp(SegmentedOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         parts = Parts()
-        if parser.parse_optional_keyword("indexing_maps"):
+        while name := parser.parse_optional_keyword_in(("kind", "indexing_maps")):
             parser.parse_punctuation("=")
-            parts.attributes["indexing_maps"] = parser.parse_attribute()
+            parts.attributes[name] = parser.parse_attribute()
         parts.attributes |= parser.parse_optional_attr_dict()
         cls.parse_operands(parser, parts)
         parts.results["tensors"] = parse_arrow_types(parser)
         return cls.assemble(parts)
 
     def print(self, printer: Printer) -> None:
-        if self.indexing_maps is not None and self.maps != _product_maps(self.KIND):
+        if self.kind is not None:
+            write(printer, " kind=", self.kind)
+        usual = _product_maps(self.KIND) if self.KIND in _PRODUCTS else None
+        if self.indexing_maps is not None and self.maps != usual:
             write(printer, " indexing_maps = [", [AffineMapAttr(m) for m in self.maps], "]")
-        write_attributes(printer, self, ["indexing_maps", "linalg.memoized_indexing_maps"])
+        write_attributes(printer, self, ["kind", "indexing_maps", "linalg.memoized_indexing_maps"])
         self.write_operands(printer)
         self.write_results(printer)
 
 
 NAMED = {
-    kind: variant(NamedOp, f"linalg.{kind}", KIND=kind) for kind in [*_ELEMENTWISE, *_PRODUCTS]
+    kind: variant(NamedOp, f"linalg.{kind}", KIND=kind)
+    for kind in [*_ELEMENTWISE, *_PRODUCTS, "elementwise"]
+    if kind not in ("max_unsigned", "min_unsigned")
 }
 OPS = list(NAMED.values())

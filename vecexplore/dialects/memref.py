@@ -1,15 +1,17 @@
 """The `memref` dialect. xDSL's lacks the syntax of several ops, and checks few shapes."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import (
     AffineMapAttr,
+    BoolAttr,
     IntegerAttr,
     MemRefType,
     StringAttr,
     SymbolRefAttr,
     TensorType,
     UnitAttr,
+    i1,
     i8,
     i64,
 )
@@ -18,6 +20,7 @@ from xdsl.irdl import (
     operand_def,
     opt_prop_def,
     prop_def,
+    region_def,
     result_def,
     var_operand_def,
     var_result_def,
@@ -28,8 +31,26 @@ from xdsl.printer import Printer
 
 from vecexplore.dialects import shaped
 from vecexplore.dialects.attributes import ints, map_dims
-from vecexplore.dialects.base import SEGMENTS, Op, PureOp, require, require_indices, require_type
-from vecexplore.dialects.syntax import Parts, parse_value, syntax_of, write, write_attributes
+from vecexplore.dialects.base import (
+    SEGMENTS,
+    Op,
+    PureOp,
+    Terminator,
+    require,
+    require_indices,
+    require_type,
+    require_yield,
+)
+from vecexplore.dialects.syntax import (
+    Parts,
+    parse_arrow_types,
+    parse_body,
+    parse_value,
+    syntax_of,
+    write,
+    write_attributes,
+    write_body,
+)
 from vecexplore.dialects.types import (
     DYNAMIC,
     element_of,
@@ -377,8 +398,67 @@ class GetGlobalOp(PureOp):
     SYNTAX = "$name : @result#attrs"
 
 
+@irdl_op_definition
+class PrefetchOp(Op):
+    """Only a hint, which we pass over."""
+
+    name = "memref.prefetch"
+    base = operand_def(MemRefType)
+    indices = var_operand_def()
+    isWrite = prop_def(IntegerAttr)
+    localityHint = prop_def(IntegerAttr)
+    isDataCache = prop_def(IntegerAttr)
+    _TAIL: ClassVar[str] = "#attrs : @base"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        parts = syntax_of(cls, "$base[$indices],").parse(parser)
+        writes = parser.parse_keyword_in(("read", "write")) == "write"
+        syntax_of(cls, ", locality<$localityHint:i32>,").parse(parser, parts)
+        data = parser.parse_keyword_in(("data", "instr")) == "data"
+        parts.attributes |= {"isWrite": BoolAttr(writes, i1), "isDataCache": BoolAttr(data, i1)}
+        return cls.assemble(syntax_of(cls, cls._TAIL).parse(parser, parts))
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " ", self.base, "[", self.indices, "], ")
+        write(printer, "write" if self.isWrite.value.data else "read")
+        write(printer, f", locality<{self.localityHint.value.data}>, ")
+        write(printer, "data" if self.isDataCache.value.data else "instr")
+        syntax_of(type(self), self._TAIL).print(self, printer, list(self.properties))
+
+    def verify_(self) -> None:
+        require_indices(self.base, self.indices)
+
+
+@irdl_op_definition
+class ScopeReturnOp(Terminator):
+    name = "memref.alloca_scope.return"
+    values = var_operand_def()
+    SYNTAX = "#attrs{ $values : @values}"
+
+
+@irdl_op_definition
+class AllocaScopeOp(Op):
+    name = "memref.alloca_scope"
+    outputs = var_result_def()
+    region = region_def("single_block")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        types = parse_arrow_types(parser)
+        return cls.create(result_types=types, regions=[parse_body(parser, (), ScopeReturnOp)])
+
+    def print(self, printer: Printer) -> None:
+        if self.results:
+            write(printer, " -> (", self.result_types, ")")
+        write_body(printer, self.region, terminator=bool(self.results))
+
+    def verify_(self) -> None:
+        require_yield(self.region.block, ScopeReturnOp.name, self.result_types)
+
+
 OPS = [
     *(AllocOp, AllocaOp, DeallocOp, LoadOp, StoreOp, AtomicRmwOp, CopyOp, SubviewOp, CastOp, DimOp),
     *(ReinterpretCastOp, CollapseShapeOp, ExpandShapeOp, TransposeOp, ViewOp, AssumeAlignmentOp),
-    *(ExtractStridedMetadataOp, GlobalOp, GetGlobalOp),
+    *(ExtractStridedMetadataOp, GlobalOp, GetGlobalOp, PrefetchOp, AllocaScopeOp, ScopeReturnOp),
 ]

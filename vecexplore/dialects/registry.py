@@ -12,6 +12,7 @@ from vecexplore.dialects import (
     affine,
     arith,
     gpu,
+    gpu_collectives,
     keywords,
     linalg,
     linalg_named,
@@ -25,7 +26,7 @@ from vecexplore.dialects import (
 )
 
 _OURS: tuple[ModuleType, ...] = (
-    *(affine, arith, gpu, linalg, linalg_named, memref),
+    *(affine, arith, gpu, gpu_collectives, linalg, linalg_named, memref),
     *(scf, scf_syntax, tensor, vector, vector_math, vector_memory),
 )
 

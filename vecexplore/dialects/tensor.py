@@ -2,7 +2,8 @@
 
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import DenseArrayBase, TensorType, UnitAttr
+from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, TensorType, UnitAttr
+from xdsl.ir import Attribute, Block
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -28,7 +29,7 @@ from vecexplore.dialects.base import (
     require_types,
     require_yield,
 )
-from vecexplore.dialects.syntax import Parts, syntax_of
+from vecexplore.dialects.syntax import Parts, parse_values, syntax_of, write
 from vecexplore.dialects.types import DYNAMIC, element_of, index, shape_of, shapes_agree, size_of
 
 
@@ -215,11 +216,60 @@ class PadOp(PureOp):
         require(len({len(part) for part in parts}) == 1, "needs a low and a high per dimension")
         padded = [DYNAMIC if DYNAMIC in sizes else sum(sizes) for sizes in zip(*parts)]
         require(shapes_agree(padded, shape_of(self.result.type)), "the result's shape is wrong")
-        require_types("the body's arguments", self.body.block.arg_types, [index] * len(padded))
-        require_yield(self.body.block, YieldOp.name, [element_of(self.result.type)])
+        _check_generator(self.body.block, self.result.type)
+
+
+@irdl_op_definition
+class GenerateOp(PureOp):
+    """The body gives the element at each position."""
+
+    name = "tensor.generate"
+    sizes = var_operand_def(index)
+    result = result_def(TensorType)
+    body = region_def("single_block")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        parts = Parts({"sizes": parse_values(parser)}, regions=[parser.parse_region()])
+        return cls.assemble(syntax_of(cls, "#attrs : @result").parse(parser, parts))
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " ", self.sizes, " " * bool(self.sizes))
+        printer.print_region(self.body)
+        syntax_of(type(self), "#attrs : @result").print(self, printer, ())
+
+    def verify_(self) -> None:
+        shaped.check_sizes(self.result.type, self.sizes)
+        _check_generator(self.body.block, self.result.type)
+
+
+def _check_generator(body: Block, tensor: Attribute) -> None:
+    require_types("the body's arguments", body.arg_types, [index] * len(shape_of(tensor)))
+    require_yield(body, YieldOp.name, [element_of(tensor)])
+
+
+@irdl_op_definition
+class ConcatOp(PureOp):
+    name = "tensor.concat"
+    inputs = var_operand_def(TensorType)
+    result = result_def(TensorType)
+    dim = prop_def(IntegerAttr)
+    SYNTAX = "dim($dim:int) $inputs#attrs : (@inputs) -> @result"
+
+    def verify_(self) -> None:
+        dim, whole = self.dim.value.data, shape_of(self.result.type)
+        require(self.inputs and 0 <= dim < len(whole), f"the result has no dimension {dim}")
+        others = (*whole[:dim], DYNAMIC, *whole[dim + 1 :])
+        for type in self.operand_types:
+            require_type("the element type", element_of(type), element_of(self.result.type))
+            require(shapes_agree(shape_of(type), others), f"only dimension {dim} may differ")
+        lengths = [shape_of(type)[dim] for type in self.operand_types]
+        adds_up = DYNAMIC in lengths or whole[dim] in (DYNAMIC, sum(lengths))
+        require(adds_up, f"the sizes along dimension {dim} do not add up")
 
 
 OPS = [
     *(EmptyOp, SplatOp, FromElementsOp, ExtractOp, InsertOp, ExtractSliceOp, InsertSliceOp, CastOp),
     *(ParallelInsertSliceOp, DimOp, CollapseShapeOp, ExpandShapeOp, YieldOp, PadOp),
+    *(GenerateOp, ConcatOp),
 ]

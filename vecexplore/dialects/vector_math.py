@@ -19,7 +19,13 @@ from xdsl.printer import Printer
 
 from vecexplore.dialects.attributes import ints, map_dims
 from vecexplore.dialects.base import PureOp, require, require_type
-from vecexplore.dialects.keywords import FLOAT_KINDS, INTEGER_KINDS, CombiningKind, VectorIterator
+from vecexplore.dialects.keywords import (
+    FLOAT_KINDS,
+    INTEGER_KINDS,
+    CombiningKind,
+    Keyword,
+    VectorIterator,
+)
 from vecexplore.dialects.syntax import Parts, syntax_of, write
 from vecexplore.dialects.types import (
     element_of,
@@ -32,7 +38,7 @@ from vecexplore.dialects.vector import reshaped
 ADD = CombiningKind("add")
 
 
-def _check_kind(kind: CombiningKind, type: Attribute) -> None:
+def check_kind(kind: Keyword, type: Attribute) -> None:
     if kind.data in (INTEGER_KINDS if is_float(type) else FLOAT_KINDS):
         require(False, f"<{kind.data}> does not combine {element_of(type)}")
 
@@ -67,7 +73,7 @@ class ReductionOp(PureOp):
         require_type("the result", self.result.type, element_of(self.source.type))
         if self.acc is not None:
             require_type("the accumulator", self.acc.type, self.result.type)
-        _check_kind(self.kind, self.result.type)
+        check_kind(self.kind, self.result.type)
 
 
 @irdl_op_definition
@@ -88,7 +94,7 @@ class MultiReductionOp(PureOp):
         expected = vector_or_scalar(kept, element_of(self.source.type))
         require_type("the result", self.result.type, expected)
         require_type("the accumulator", self.acc.type, expected)
-        _check_kind(self.kind, expected)
+        check_kind(self.kind, expected)
 
 
 @irdl_op_definition
@@ -120,7 +126,7 @@ class OuterProductOp(PureOp):
         require_type("the result", self.result.type, reshaped(lhs, shape_of(lhs) + shape_of(rhs)))
         if self.acc is not None:
             require_type("the accumulator", self.acc.type, self.result.type)
-        _check_kind(self.kind, lhs)
+        check_kind(self.kind, lhs)
 
 
 @irdl_op_definition
@@ -196,7 +202,7 @@ class ContractOp(PureOp):
         require(reduced & lhs & rhs, "lhs and rhs must share a reduced loop")
         require_type("the result", self.result.type, self.acc.type)
         require_type("rhs's element type", element_of(self.rhs.type), element_of(self.lhs.type))
-        _check_kind(self.kind, self.result.type)
+        check_kind(self.kind, self.result.type)
 
 
 @irdl_op_definition
@@ -224,7 +230,7 @@ class ScanOp(PureOp):
         require_type("the initial value", self.initial.type, rest)
         require_type("the first result", self.result.type, self.source.type)
         require_type("the second result", self.total.type, rest)
-        _check_kind(self.kind, rest)
+        check_kind(self.kind, rest)
 
 
 def _check_matrix(type: Attribute, like: Attribute, rows: IntegerAttr, cols: IntegerAttr) -> None:

@@ -27,7 +27,7 @@ _READS = {
 _WRITES = {
     *("memref.store", "affine.store", "affine.vector_store", "vector.store", "vector.maskedstore"),
     *("vector.compressstore", "vector.scatter", "vector.transfer_write", "memref.atomic_rmw"),
-    *("memref.dealloc", "gpu.dealloc"),
+    *("memref.dealloc", "gpu.dealloc", "gpu.memset"),
 }
 _ALLOCATIONS = {"memref.alloc", "memref.alloca", "gpu.alloc"}
 _VIEWS = {
@@ -36,7 +36,16 @@ _VIEWS = {
     *("memref.extract_strided_metadata", "vector.type_cast"),
 }
 _QUIET_DIALECTS = ("arith.", "math.", "tensor.", "ub.", "scf.", "affine.", "linalg.")
-_QUIET = {"vector.mask", "vector.yield", "gpu.launch", "gpu.terminator", *_VIEWS, *_ALLOCATIONS}
+_QUIET = {
+    "vector.mask",
+    "vector.yield",
+    "gpu.launch",
+    "gpu.terminator",
+    "memref.alloca_scope",
+    "memref.alloca_scope.return",
+    *_VIEWS,
+    *_ALLOCATIONS,
+}
 _DIVISIONS = {
     f"arith.{name}"
     for name in ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui")

@@ -75,6 +75,9 @@ class Translator:
         """Those of the innermost linalg op."""
         self.carried: list[View] = []
         """The memrefs that the loops around the current op carry."""
+        self.shared_bytes: Index = 0
+        self.dynamic_shared: SSAValue | None = None
+        """The current launch's dynamic shared memory, once an op has asked for it."""
         self.masking: Masking | None = None
         self.op: Operation | None = None
         self._values: dict[SSAValue, Value] = {}

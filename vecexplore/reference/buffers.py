@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from vecexplore.dialects.gpu import AsyncToken
 from vecexplore.dialects.types import memory_space, shape_of
 from vecexplore.errors import Unsupported
+from vecexplore.ir.locations import place_of
 from vecexplore.ir.symbols import find_global
 from vecexplore.ir.values import to_array
 from vecexplore.reference.accesses import copy
@@ -101,10 +102,31 @@ def _memcpy(op: Any) -> Action:
     return run
 
 
-@meaning("gpu.wait", "gpu.host_register", "gpu.host_unregister")
+@meaning("gpu.wait", "gpu.host_register", "gpu.host_unregister", "memref.prefetch")
 def _wait(op: Any) -> Action:
     """Host ops run in program order, on memory that the host and the device share."""
     return lambda frame, *operands: [ZERO]
+
+
+@meaning("gpu.memset")
+def _memset(op: Any) -> Action:
+    def run(frame: Frame, *operands: Value) -> list[Value]:
+        view, value = operands[-2:]
+        filled = np.broadcast_to(padded(value, 1 + len(view.sizes)), (len(value), *view.sizes))
+        store(frame, op, view, whole(view), filled)
+        return [ZERO]
+
+    return run
+
+
+@meaning("gpu.dynamic_shared_memory")
+def _dynamic_shared_memory(op: Any) -> Action:
+    def run(frame: Frame) -> View:
+        if (launch := frame.threads.launch) is None or not launch.on_gpu:
+            raise Unsupported(f"{op.name} is outside any launch", place_of(op))
+        return shared_memory(frame, launch.op, op.result, [launch.shared_bytes])
+
+    return run
 
 
 @meaning("memref.get_global")
@@ -192,17 +214,48 @@ def _pad(op: Any) -> Action:
         if min(widths, default=0) < 0:
             raise fault("out-of-bounds", op, f"{op.name} is given a negative width: {widths}.")
         sizes = [sum(parts) for parts in zip(widths[:rank], source.sizes, widths[rank:])]
-        result = allocate(op.result, sizes, "global", frame.count)
-        result.allocation.contended = False
-        data = result.allocation.cells.reshape(frame.count, *sizes)
-        inside = (slice(None), *(slice(low, low + n) for low, n in zip(widths, source.sizes)))
-        border = np.ones(data.shape, bool)
-        border[inside], data[inside] = False, tensor_data(frame, op, source)
-        rows, *indices = np.nonzero(border)
-        if len(rows):
-            points = frame.narrow(rows, replace(frame.threads, lane=None).take(rows))
-            (padding,) = points.run(op.body.block, indices)
-            data[border] = spread(defined(padding), len(rows))
-        return result
+        inside = tuple(slice(low, low + n) for low, n in zip(widths, source.sizes))
+        return _generated(frame, op, sizes, (inside, tensor_data(frame, op, source)))
+
+    return run
+
+
+def _generated(
+    frame: Frame,
+    op: Any,
+    sizes: Sequence[int],
+    given: tuple[tuple[slice, ...], Array] | None = None,
+) -> View:
+    """A tensor whose elements `op`'s body gives, but for those in the `given` window."""
+    result = allocate(op.result, sizes, "global", frame.count)
+    result.allocation.contended = False
+    data = result.allocation.cells.reshape(frame.count, *sizes)
+    wanted = np.ones(data.shape, bool)
+    if given is not None:
+        wanted[:, *given[0]], data[:, *given[0]] = False, given[1]
+    rows, *indices = np.nonzero(wanted)
+    if len(rows):
+        points = frame.narrow(rows, replace(frame.threads, lane=None).take(rows))
+        (elements,) = points.run(op.body.block, indices)
+        data[wanted] = spread(defined(elements), len(rows))
+    return result
+
+
+@meaning("tensor.generate")
+def _generate(op: Any) -> Action:
+    return lambda frame, *dynamic: _generated(frame, op, sizes_of(op.result.type, dynamic))
+
+
+@meaning("tensor.concat")
+def _concat(op: Any) -> Action:
+    dim = op.dim.value.data
+
+    def run(frame: Frame, *parts: View) -> View:
+        if len({(*part.sizes[:dim], *part.sizes[dim + 1 :]) for part in parts}) > 1:
+            raise fault(
+                "out-of-bounds", op, f"{op.name}'s operands differ outside dimension {dim}."
+            )
+        arrays = [spread(tensor_data(frame, op, part), frame.count) for part in parts]
+        return new_tensor(op.result, np.concatenate(arrays, 1 + dim))
 
     return run

@@ -1,5 +1,6 @@
 """Branches, sequential loops and calls."""
 
+import operator
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
@@ -28,7 +29,7 @@ CARRIERS.update(("scf.for", "affine.for", "scf.while", "func.call"))
 @meaning(
     *("func.return", "gpu.return", "gpu.terminator", "scf.yield", "scf.condition", "scf.reduce"),
     *("scf.reduce.return", "scf.forall.in_parallel", "affine.yield", "linalg.yield"),
-    *("tensor.yield", "vector.yield"),
+    *("tensor.yield", "vector.yield", "memref.alloca_scope.return"),
 )
 def _terminator(op: Operation) -> Action:
     """The op around the block takes a terminator's operands."""
@@ -61,6 +62,18 @@ def _if(op: Any) -> Action:
     return lambda frame, condition: _branch(frame, condition, blocks)
 
 
+@meaning("affine.if")
+def _affine_if(op: Any) -> Action:
+    blocks, (map, relations) = [op.false_region.first_block, op.true_region.first_block], op.tests
+    evaluate = evaluator(op, map)
+
+    def run(frame: Frame, *inputs: Array) -> list[Value]:
+        tests = [getattr(operator, r)(x, 0) for r, x in zip(relations, evaluate(frame, inputs))]
+        return _branch(frame, reduce(np.logical_and, tests, np.ones(1, bool)), blocks)
+
+    return run
+
+
 @meaning("scf.index_switch")
 def _switch(op: Any) -> Action:
     blocks, cases = [region.block for region in op.regions], ints(op.cases)
@@ -74,7 +87,7 @@ def _switch(op: Any) -> Action:
     return run
 
 
-@meaning("scf.execute_region")
+@meaning("scf.execute_region", "memref.alloca_scope")
 def _region(op: Any) -> Action:
     return lambda frame: frame.run(op.regions[0].blocks[0])
 

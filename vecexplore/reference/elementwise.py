@@ -107,6 +107,7 @@ _IN_OWN_TYPE: dict[str, Callable[..., Array]] = {
     "arith.negf": np.negative,
     "math.absf": np.abs,
     "math.copysign": np.copysign,
+    "math.clampf": lambda x, low, high: np.maximum(np.minimum(x, high), low),
     "math.fma": fma,
     "vector.fma": fma,
     **{f"math.{name}": getattr(np, name) for name in ("isnan", "isinf", "isfinite")},

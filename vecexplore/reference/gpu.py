@@ -158,6 +158,7 @@ def _launch(op: Any) -> Action:
         if outlined:
             frame.update(zip(map(id, kernel.parameters), arguments))
         if prod(launch.grid) * launch.size:
+            launch.shared_bytes = uniform(frame[id(op.shared_bytes)]) if op.shared_bytes else 0
             launch.read_only = never_written(frame, inputs)
             with running(frame, launch):
                 for batch in _batches(frame, launch, threads_at_once):
@@ -168,7 +169,7 @@ def _launch(op: Any) -> Action:
     return run
 
 
-def _on_gpu(frame: Frame) -> Threads:
+def on_gpu(frame: Frame) -> Threads:
     """Code outside a launch is thread 0 of a block of one."""
     launch = frame.threads.launch
     if launch is not None and launch.on_gpu:
@@ -180,7 +181,7 @@ def _on_gpu(frame: Frame) -> Threads:
 @meaning("gpu.thread_id", "gpu.block_id", "gpu.block_dim", "gpu.grid_dim", "gpu.global_id")
 def _axis_id(op: Any) -> Action:
     what, axis = op.name.removeprefix("gpu."), op.axis
-    return lambda frame: _ids(_on_gpu(frame), what, axis)
+    return lambda frame: _ids(on_gpu(frame), what, axis)
 
 
 @meaning("gpu.lane_id", "gpu.subgroup_id", "gpu.num_subgroups", "gpu.subgroup_size")
@@ -191,7 +192,7 @@ def _warp_id(op: Any) -> Action:
         "gpu.num_subgroups": lambda threads: number(-(-threads.launch.size // WARP_SIZE)),
         "gpu.subgroup_size": lambda threads: number(WARP_SIZE),
     }
-    return lambda frame: answers[op.name](_on_gpu(frame))
+    return lambda frame: answers[op.name](on_gpu(frame))
 
 
 def _rows_by_id(threads: Threads, launch: Launch) -> Array:
@@ -215,7 +216,7 @@ def _barrier(op: Any) -> Action:
                     "divergent-barrier",
                     op,
                     f"only {here[block].sum()} of a block's {launch.size} threads reach this"
-                    f" gpu.barrier; {absent} does not. Move the barrier out of the divergent if"
+                    f" {op.name}; {absent} does not. Move the barrier out of the divergent if"
                     " or loop, or make the condition the same for the whole block.",
                 )
         launch.order_blocks(threads)
@@ -239,7 +240,7 @@ def _shuffle(op: Any) -> Action:
         return fault(kind, op, f"gpu.shuffle{threads.describe(row)} reads lane {lane}, {why}.")
 
     def run(frame: Frame, value: Array, offset: Array, width: Array) -> list[Value]:
-        threads = _on_gpu(frame)
+        threads = on_gpu(frame)
         launch = threads.launch
         assert launch is not None
         lane = threads.thread % max(WARP_SIZE, int(width.max()))

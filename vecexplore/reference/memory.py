@@ -36,15 +36,16 @@ ACCESS_STEPS, RACE_CHECK_STEPS = 4, 30
 
 
 def _layout(value: SSAValue, sizes: Sequence[int]) -> tuple[tuple[int, ...], int]:
-    """The strides and offset that the type asks for. A dynamic stride packs tightly."""
+    """The strides and offset that the type asks for. A dynamic stride steps clear of the rest."""
     layout = getattr(value.type, "layout", None)
     if not isinstance(layout, StridedLayoutAttr):
         return row_major(sizes), 0
     inner = shape_of(element_of(value.type))
-    strides, packed = list(row_major(inner)), prod(inner)
-    for size, stated in reversed(list(zip(sizes, layout.get_strides()))):
-        strides.insert(0, packed if stated is None else stated * prod(inner))
-        packed = abs(strides[0]) * size
+    strides, dims = list(row_major(inner)), list(zip(sizes, layout.get_strides()))
+    clear = prod(inner) * max([1, *(size * abs(stated) for size, stated in dims if stated)])
+    for size, stated in reversed(dims):
+        strides.insert(0, clear if stated is None else stated * prod(inner))
+        clear *= size if stated is None else 1
     return tuple(strides), (layout.get_offset() or 0) * prod(inner)
 
 

@@ -29,6 +29,8 @@ class Launch:
     read_only: set[Allocation] = field(default_factory=set)
     shared: dict[Operation, View] = field(default_factory=dict)
     """The shared memory of the blocks now running, by the op that declares it."""
+    shared_bytes: int = 0
+    """The size of each block's dynamic shared memory."""
     batch: range = range(1)
     """The blocks now running."""
     clock: int = 1

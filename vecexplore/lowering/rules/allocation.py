@@ -1,6 +1,6 @@
 """Ops that make memory, and those that read, write or copy its elements."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import inf, prod
 
@@ -111,7 +111,14 @@ def get_global(t: Translator, op: memref.GetGlobalOp) -> View:
     return view if memory_space(type) == "global" else replace(view, shared_global=source)
 
 
-@lowers("memref.dealloc", "gpu.dealloc", "gpu.wait", "gpu.host_register", "gpu.host_unregister")
+@lowers(
+    "memref.dealloc",
+    "gpu.dealloc",
+    "gpu.wait",
+    "gpu.host_register",
+    "gpu.host_unregister",
+    "memref.prefetch",
+)
 def nothing(t: Translator, op: Operation) -> None:
     """Buffers live until the run ends, launches run in order, and all memory is the device's."""
 
@@ -149,11 +156,23 @@ def atomic(t: Translator, op: memref.AtomicRmwOp) -> SSAValue:
 @lowers("memref.copy", "gpu.memcpy")
 def copy(t: Translator, op: memref.CopyOp | gpu.MemcpyOp) -> None:
     b, source, target = t.b, t.view(op.source), t.view(op.target)
-    sizes = source.all_sizes
 
     def move(point: Point) -> None:
         store(b, load(b, source, address(b, source, point)), target, address(b, target, point))
 
+    _for_each_element(t, source.all_sizes, move)
+
+
+@lowers("gpu.memset")
+def memset(t: Translator, op: gpu.MemsetOp) -> None:
+    b, target, value = t.b, t.view(op.base), t.scalar(op.value)
+    _for_each_element(
+        t, target.all_sizes, lambda at: store(b, value, target, address(b, target, at))
+    )
+
+
+def _for_each_element(t: Translator, sizes: Point, move: Callable[[Point], None]) -> None:
+    b = t.b
     if t.storage.launch is not None or not t.has_launch:
         b.sweep(sizes, move)
     elif constant_int(count := b.product(sizes)) != 0:

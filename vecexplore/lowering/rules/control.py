@@ -143,6 +143,15 @@ def scf_if(t: Translator, op: scf.IfOp) -> Values:
     return branch(t, op, t.scalar(op.cond), *sides)
 
 
+@lowers("affine.if")
+def affine_if(t: Translator, op: affine.IfOp) -> Values:
+    b, (map, relations) = t.b, op.tests
+    values = b.affine(map, t.point(op.inputs))
+    tests = [b.compare(r if r == "eq" else f"s{r}", x, 0) for r, x in zip(relations, values)]
+    sides = [partial(t.run, region) for region in op.regions if region.blocks]
+    return branch(t, op, b.all_of(tests), *sides)
+
+
 @lowers("scf.index_switch")
 def index_switch(t: Translator, op: scf.IndexSwitchOp) -> Values:
     cases = ints(op.cases)
@@ -156,7 +165,7 @@ def index_switch(t: Translator, op: scf.IndexSwitchOp) -> Values:
     return from_case(0)
 
 
-@lowers("scf.execute_region")
+@lowers("scf.execute_region", "memref.alloca_scope")
 def execute_region(t: Translator, op: scf.ExecuteRegionOp) -> Values:
     return t.run(op.region)
 

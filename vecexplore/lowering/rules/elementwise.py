@@ -198,6 +198,9 @@ _RECIPES: dict[str, Sequence[Callable[..., SSAValue]]] = {
     ],
     "arith.mului_extended": [_multiply, lambda b, x, y: _high_product(b, x, y, signed=False)],
     "arith.mulsi_extended": [_multiply, lambda b, x, y: _high_product(b, x, y, signed=True)],
+    "math.clampf": [
+        lambda b, x, low, high: b.op("arith.maximumf", b.op("arith.minimumf", x, high), low)
+    ],
     "math.ipowi": [_power],
     "math.fpowi": [_power],
     "math.isnan": [lambda b, x: b.compare("uno", x, x)],

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import i1
+from xdsl.dialects.builtin import i1, i8, i32
 from xdsl.ir import SSAValue
 
 from vecexplore.dialects import gpu
 from vecexplore.dialects.attributes import Index
+from vecexplore.dialects.gpu_collectives import AllReduceOp, SubgroupReduceOp
+from vecexplore.dialects.keywords import ShuffleMode
 from vecexplore.dialects.types import index, is_static, scalar_of, shape_of
 from vecexplore.errors import Unsupported
+from vecexplore.ir.kinds import combining_op, neutral
 from vecexplore.ir.symbols import find_symbol
 from vecexplore.ir.values import constant_int
 from vecexplore.lowering.emitter import Emitter, Point
@@ -18,6 +21,7 @@ from vecexplore.lowering.reach import reachable
 from vecexplore.lowering.rules.control import inline
 from vecexplore.lowering.translator import Translator, lowers
 from vecexplore.lowering.values import Value, View
+from vecexplore.passes.gpu.grid import MAX_BLOCK
 
 
 def _size(t: Translator, source: SSAValue) -> Index:
@@ -56,6 +60,7 @@ def launch(t: Translator, op: gpu.LaunchOp | gpu.LaunchFuncOp) -> None:
     made = b.launch([_size(t, n) for n in op.grid], [_size(t, n) for n in op.block])
     log = t.print_log if t.print_log and any(map(prints, reachable(op))) else None
     outer, t.carried = t.carried, []  # a kernel's buffers end with it, so no host loop carries one
+    t.shared_bytes, t.dynamic_shared = t.index(op.shared_bytes or 0), None
     with t.storage.inside(made):
         if log:
             block = _linear_id(b, made.block_ids, made.grid)
@@ -121,3 +126,54 @@ def shuffle(t: Translator, op: gpu.ShuffleOp) -> Sequence[Value]:
         return first if all(n == 0 for n in point) else exchange(point)[0]
 
     return [t.build(op.result.type, element), valid]
+
+
+@lowers("gpu.dynamic_shared_memory")
+def dynamic_shared_memory(t: Translator, op: gpu.DynamicSharedMemoryOp) -> View:
+    if not isinstance(size := t.shared_bytes, int) or t.storage.launch is None:
+        raise Unsupported("this needs a launch whose dynamic_shared_memory_size is a constant")
+    t.dynamic_shared = t.dynamic_shared or t.storage.buffer(size, i8, "shared", "dynamic")
+    return View((t.dynamic_shared,), 0, (size,), (1,), ())
+
+
+@lowers("gpu.subgroup_reduce")
+def subgroup_reduce(t: Translator, op: SubgroupReduceOp) -> Value:
+    """A butterfly. In a warp that is not full, only each cluster's first lane ends up right."""
+    b, value, (size, stride) = t.b, t.vec(op.value), op.cluster
+    _, thread_ids, _, sizes = _position(t)
+    thread, threads = b.index(_linear_id(b, thread_ids, sizes)), b.product(sizes)
+    full = isinstance(threads, int) and threads % gpu.WARP_SIZE == 0
+
+    def shuffled(mode: str, x: SSAValue, lane: Index) -> SSAValue:
+        offset, width = b.resize(b.index(lane), i32), b.constant(gpu.WARP_SIZE, i32)
+        return b.value(
+            gpu.ShuffleOp.make(mode=ShuffleMode(mode), value=x, offset=offset, width=width)
+        )
+
+    def element(point: Point) -> SSAValue:
+        x = value[point]
+        for distance in (stride << step for step in range(size.bit_length() - 1)):
+            other = shuffled("xor", x, distance)
+            if not full:
+                exists = b.compare("ult", b.op("arith.xori", thread, b.index(distance)), threads)
+                other = b.select(exists, other, b.constant(neutral(op.op.data, x.type), x.type))
+            x = b.op(combining_op(op.op.data, x.type), x, other)
+        first = ~((size - 1) * stride) % gpu.WARP_SIZE
+        return x if full else shuffled("idx", x, b.op("arith.andi", thread, b.index(first)))
+
+    return t.build(op.result.type, element)
+
+
+@lowers("gpu.all_reduce")
+def all_reduce(t: Translator, op: AllReduceOp) -> SSAValue:
+    b, value, (_, thread_ids, _, sizes) = t.b, t.scalar(op.value), _position(t)
+    if t.storage.launch is None:
+        return value
+    threads, combine = b.product(sizes), combining_op(op.op.data, value.type)
+    shared = t.storage.buffer(constant_int(threads) or MAX_BLOCK, value.type, "shared", "terms")
+    b.store(value, shared, [_linear_id(b, thread_ids, sizes)])
+    b.insert(gpu.BarrierOp.create())
+    first = [b.load(shared, [0])]
+    (total,) = b.loop(1, threads, 1, lambda i, x: [b.op(combine, x, b.load(shared, [i]))], first)
+    b.insert(gpu.BarrierOp.create())
+    return total

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xdsl.dialects.builtin import FloatAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -19,6 +20,13 @@ class Cse(Pass):
     """Common subexpression elimination: an op that repeats an earlier one gives way to it."""
 
     NAME = "cse"
+    EXAMPLE: ClassVar[str] = """
+func.func @f(%x: f32, %y: f32) -> f32 {
+  %a = arith.addf %x, %y : f32
+  %b = arith.addf %x, %y : f32
+  %p = arith.mulf %a, %b : f32
+  return %p : f32
+}"""
 
     def patterns(self) -> Sequence[Pattern]:
         return [reuse_earlier_op]

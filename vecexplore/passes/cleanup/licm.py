@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xdsl.dialects import scf
 from xdsl.ir import Operation
@@ -29,6 +30,19 @@ class Licm(Pass):
     keeps an accumulator in registers instead of loading and storing it each time."""
 
     NAME = "licm"
+    EXAMPLE: ClassVar[str] = """
+func.func @f(%x: memref<8xf32>, %sum: memref<f32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c8 = arith.constant 8 : index
+  scf.for %i = %c0 to %c8 step %c1 {
+    %old = memref.load %sum[] : memref<f32>
+    %term = memref.load %x[%i] : memref<8xf32>
+    %new = arith.addf %old, %term : f32
+    memref.store %new, %sum[] : memref<f32>
+  }
+  return
+}"""
 
     def patterns(self) -> Sequence[Pattern]:
         return [hoist_invariant, hoist_accumulator]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xdsl.dialects.func import CallOp, FuncOp
 
@@ -20,6 +21,12 @@ class Bufferize(Pass):
     """
 
     NAME = "bufferize"
+    EXAMPLE: ClassVar[str] = """
+func.func @f(%t: tensor<8xf32>, %x: f32, %i: index) -> tensor<8xf32> {
+  %a = tensor.insert %x into %t[%i] : tensor<8xf32>
+  %b = linalg.exp ins(%a : tensor<8xf32>) outs(%a : tensor<8xf32>) -> tensor<8xf32>
+  return %b : tensor<8xf32>
+}"""
 
     def patterns(self) -> Sequence[Pattern]:
         return [bufferize_function]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import ClassVar
 
 from xdsl.ir import Operation, SSAValue
 
@@ -26,6 +27,15 @@ class ForallToLaunch(Pass):
     each iteration. A parallel loop directly inside it becomes the block's threads."""
 
     NAME = "forall-to-launch"
+    EXAMPLE: ClassVar[str] = """
+func.func @f(%m: memref<8x32xf32>, %x: f32) {
+  scf.forall (%i) in (8) {
+    scf.forall (%j) in (32) {
+      memref.store %x, %m[%i, %j] : memref<8x32xf32>
+    }
+  }
+  return
+}"""
 
     def patterns(self) -> Sequence[Pattern]:
         return [launch_loop]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xdsl.dialects.builtin import MemRefType, TensorType, VectorType
 from xdsl.ir import Operation, SSAValue
@@ -29,6 +30,13 @@ class GpuVectorize(Pass):
     the result. A multiplication that is then summed becomes a `vector.contract`."""
 
     NAME = "gpu-vectorize"
+    EXAMPLE: ClassVar[str] = """
+func.func @f(%a: memref<2x4xf32>, %x: memref<4xf32>, %y: memref<2xf32>) {
+  scf.forall (%i) in (1) {
+    linalg.matvec ins(%a, %x : memref<2x4xf32>, memref<4xf32>) outs(%y : memref<2xf32>)
+  }
+  return
+}"""
 
     def patterns(self) -> Sequence[Pattern]:
         tidying = [

@@ -286,13 +286,19 @@ class Converter:
     def pad(self, op: tensor.PadOp) -> None:
         source, low, high = self.new[op.source], self.mapped(op.low), self.mapped(op.high)
         inner = self.b.dims(source)
-        sizes = [
-            self.b.index(self.b.add(*parts)) if size == DYNAMIC else size
-            for size, parts in zip(shape_of(op.result.type), zip(low, inner, high))
-        ]
-        out = self.allocate(sizes, source.type)
+        sizes = (self.b.add(*parts) for parts in zip(low, inner, high))
+        out = self.allocate(self.as_declared(sizes, op.result.type), source.type)
+        self.run_body(op, out)
+        self.copy_all([(source, self.b.subview(out, low, inner))])
+        self.bind(op.result, out)
 
-        def padding() -> SSAValue:
+    def generate(self, op: tensor.GenerateOp) -> None:
+        self.run_body(op, self.fresh(op, op.sizes))
+
+    def run_body(self, op: tensor.PadOp | tensor.GenerateOp, out: SSAValue) -> None:
+        """Fill `out` with what the body gives at each position."""
+
+        def element() -> SSAValue:
             for dim, argument in enumerate(op.body.block.args):
                 counter = linalg.IndexOp.make(dim=IntegerAttr(dim, i64), result=index)
                 self.new[argument] = self.b.value(counter)
@@ -300,9 +306,23 @@ class Converter:
             self.fill(self.b.block, body)
             return self.new[last.operands[0]]
 
-        self.map_into(out, [], padding)
-        self.copy_all([(source, self.b.subview(out, low, inner))])
+        self.map_into(out, [], element)
+
+    def concat(self, op: tensor.ConcatOp) -> None:
+        parts, dim = [self.new[value] for value in op.inputs], op.dim.value.data
+        sizes = self.b.dims(parts[0])
+        sizes[dim] = self.b.add(*(self.b.dim(part, dim) for part in parts))
+        out = self.allocate(self.as_declared(sizes, op.result.type), op.result.type)
+        offsets: list[Index] = [0] * len(sizes)
+        for part in parts:
+            lengths = self.b.dims(part)
+            self.copy_all([(part, self.b.subview(out, offsets, lengths))])
+            offsets[dim] = self.b.add(offsets[dim], lengths[dim])
         self.bind(op.result, out)
+
+    def as_declared(self, sizes: Iterable[Index], type: Attribute) -> list[Index]:
+        """`sizes`, as numbers exactly where `type` has numbers."""
+        return [self.b.index(n) if own == DYNAMIC else own for n, own in zip(sizes, shape_of(type))]
 
     def extract(self, op: tensor.ExtractOp) -> None:
         self.bind(op.result, self.b.load(self.new[op.base], self.mapped(op.indices)))
@@ -429,7 +449,7 @@ _RULES: dict[str, Callable[..., None]] = {
         f"tensor.{name}": getattr(Converter, name)
         for name in (
             *("empty", "splat", "from_elements", "extract", "insert", "dim", "pad"),
-            *("extract_slice", "insert_slice"),
+            *("extract_slice", "insert_slice", "generate", "concat"),
         )
     },
     "arith.constant": Converter.constant,

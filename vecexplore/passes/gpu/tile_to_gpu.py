@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xdsl.ir import Block, Region, SSAValue
 
@@ -37,6 +38,11 @@ class TileToGpu(Pass):
     """
 
     NAME = "tile-to-gpu"
+    EXAMPLE: ClassVar[str] = """
+func.func @f(%m: memref<2048xf32>, %x: f32) {
+  linalg.fill ins(%x : f32) outs(%m : memref<2048xf32>)
+  return
+}"""
     width: int = option(0, "Adjacent elements for each thread; 0 is 128 bits' worth", least=1)
     block: int = option(0, "Threads in a block; 0 is up to 256, as the work needs", least=1)
     tile_m: int = option(4, "Rows of a contraction's output for each thread", least=1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import VectorType
@@ -36,6 +37,14 @@ class UnrollToNative(Pass):
     that would need too many pieces becomes a loop over them, so the code stays small."""
 
     NAME = "unroll-to-native"
+    EXAMPLE: ClassVar[str] = """
+func.func @f(%m: memref<8xf32>) {
+  %c0 = arith.constant 0 : index
+  %v = vector.load %m[%c0] : memref<8xf32>, vector<8xf32>
+  %n = arith.negf %v : vector<8xf32>
+  vector.store %n, %m[%c0] : memref<8xf32>, vector<8xf32>
+  return
+}"""
     width: int = option(0, "Elements in a piece; 0 is 128 bits' worth", least=1)
     budget: int = option(32, "The most pieces that one op is unrolled to", least=1)
 

@@ -1,0 +1,95 @@
+"""The `gpu` ops that combine one value from each thread."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i32
+from xdsl.ir import Region
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from vecexplore.dialects.base import Op, require, require_type
+from vecexplore.dialects.gpu import WARP_SIZE
+from vecexplore.dialects.keywords import ReduceKind
+from vecexplore.dialects.syntax import Parts, syntax_of
+from vecexplore.dialects.types import shape_of
+from vecexplore.dialects.vector_math import check_kind
+
+_TYPES = "#attrs : (@value) -> @result"
+
+
+class _Collective(Op):
+    value = operand_def()
+    result = result_def()
+    op = prop_def(ReduceKind)
+    uniform = opt_prop_def(UnitAttr)
+
+    def verify_(self) -> None:
+        require_type("the result", self.result.type, self.value.type)
+        check_kind(self.op, self.value.type)
+
+
+@irdl_op_definition
+class SubgroupReduceOp(_Collective):
+    """Over the warp, or over each cluster: `cluster_size` lanes that are `cluster_stride` apart."""
+
+    name = "gpu.subgroup_reduce"
+    cluster_size = opt_prop_def(IntegerAttr)
+    cluster_stride = prop_def(IntegerAttr)
+    SYNTAX = (
+        "$op:word $value{ uniform$uniform:flag}"
+        "{ cluster(size = $cluster_size:i32{, stride = $cluster_stride:i32})}" + _TYPES
+    )
+
+    @property
+    def cluster(self) -> tuple[int, int]:
+        size = self.cluster_size.value.data if self.cluster_size is not None else WARP_SIZE
+        return size, self.cluster_stride.value.data
+
+    @classmethod
+    def complete(cls, parts: Parts) -> None:
+        parts.attributes.setdefault("cluster_stride", IntegerAttr(1, i32))
+
+    def hidden(self) -> Sequence[str]:
+        return ["cluster_stride"] if self.cluster[1] == 1 else []
+
+    def verify_(self) -> None:
+        super().verify_()
+        size, stride = self.cluster
+        fits = min(size, stride) > 0 and WARP_SIZE % (size * stride) == 0
+        require(fits, f"a cluster's size times its stride must divide {WARP_SIZE}")
+
+
+@irdl_op_definition
+class AllReduceOp(_Collective):
+    """Over the block. The form with a body in place of a named operation is not read."""
+
+    name = "gpu.all_reduce"
+    body = region_def()
+    SYNTAX = " $op:word $value{ uniform$uniform:flag}"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> "AllReduceOp":
+        parts = syntax_of(cls, cls.SYNTAX).parse(parser)
+        with parser.in_braces():
+            parts.regions = [Region()]
+        return cls.assemble(syntax_of(cls, _TYPES).parse(parser, parts))
+
+    def print(self, printer: Printer) -> None:
+        syntax_of(type(self), self.SYNTAX).print(self, printer, ())
+        printer.print_string(" {}")
+        syntax_of(type(self), _TYPES).print(self, printer, list(self.properties))
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(not shape_of(self.value.type), "takes a scalar")
+
+
+OPS = [SubgroupReduceOp, AllReduceOp]
