@@ -157,7 +157,7 @@ def _same_values(old: _Text, new: _Text, pairs: Sequence[Pair]) -> dict[Pair, Pa
     for i, meaning in enumerate(old.meanings):
         if i not in lines and meaning in moved:
             lines[i] = moved.pop(meaning)
-    same = {}
+    same: dict[Pair, Pair] = {}
     for i, j in lines.items():
         ours = {name: v for v in old.values[i] if v[0] == i and (name := old.names[v])}
         theirs = {name: v for v in new.values[j] if v[0] == j and (name := new.names[v])}
@@ -199,7 +199,11 @@ def _paired(old: _Text, new: _Text, i: int, j: int, same: dict[Pair, Pair]) -> R
 
 def diff(before: str, after: str) -> Diff:
     old, new = _Text(before), _Text(after)
-    levels = [(old.meanings, new.meanings), (old.shapes, new.shapes), (old.ops, new.ops)]
+    levels: list[Keys] = [
+        (old.meanings, new.meanings),
+        (old.shapes, new.shapes),
+        (old.ops, new.ops),
+    ]
     ends = len(old.lines), len(new.lines)
     pairs = list(_align(range(ends[0]), range(ends[1]), levels, sure=True))
     same = _same_values(old, new, pairs)

@@ -1,11 +1,13 @@
 """Syntax colours for MLIR, CUDA, PTX and SASS, one line at a time."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from html import escape
 
 from vecexplore.analysis.diff import VALUE, Span
 from vecexplore.render.markup import note
+
+Link = Callable[[str], str | None]
 
 MAX_LINES = 5000
 MAX_COLUMNS = 2000
@@ -35,15 +37,15 @@ _PATTERNS = {name: re.compile("|".join((_COMMON, *r, _NUMBER))) for name, r in _
 
 
 def highlight(
-    text: str, language: str = "mlir", marks: Sequence[Span] = (), scope: str | None = None
+    text: str, language: str = "mlir", marks: Sequence[Span] = (), link: Link | None = None
 ) -> str:
-    """One line, with `marks` marked. Given its `scope`, its values can be selected."""
+    """One line, with `marks` marked. `link` gives the key that a click on a value selects."""
     text, cut = text[:MAX_COLUMNS], len(text) > MAX_COLUMNS
     parts, done = [], 0
     for token in _PATTERNS[language].finditer(text):
         start, end = token.span()
-        link = token.lastgroup == "value" and scope is not None
-        data = f' data-v="{escape(token.group() + str(scope))}"' if link else ""
+        key = link(token[0]) if link and token.lastgroup == "value" else None
+        data = f' data-v="{escape(key)}"' if key else ""
         inner = _marked(text, start, end, marks)
         parts.append(_marked(text, done, start, marks))
         parts.append(f'<span class="vx-{token.lastgroup}-token"{data}>{inner}</span>')

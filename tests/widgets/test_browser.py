@@ -1,0 +1,125 @@
+"""The first lesson, as a student meets it. Look at what this leaves in screenshots/."""
+
+import re
+
+import pytest
+
+from tests.support import tool
+from tests.widgets.lab import OFFLINE, ROOT, lab, open_lesson, switch_theme
+
+playwright = pytest.importorskip("playwright.sync_api")
+expect = playwright.expect
+
+TABS = ["Diff", "Graph", "Lanes", "Memory", "Code", "Timings"]
+
+
+@pytest.fixture
+def lesson(tmp_path):
+    chromium = tool("chromium")
+    expect.set_options(timeout=25_000)
+    with lab(tmp_path) as url, playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium, args=OFFLINE)
+        yield open_lesson(browser, url)
+        browser.close()
+
+
+class Student:
+    def __init__(self, page):
+        self.page = page
+        self.widget = page.locator(".jp-OutputArea .vx-explorer")
+        self.panel = self.widget.get_by_role("tabpanel")
+        self.stage = self.widget.locator('[aria-current="step"]')
+
+    def press(self, name):
+        self.widget.get_by_role("button", name=name, exact=True).click()
+
+    def field(self, name):
+        return self.widget.get_by_label(name, exact=True)
+
+    def open(self, tab):
+        self.widget.get_by_role("tab", name=tab).click()
+        expect(self.panel).to_have_attribute("aria-busy", "false")
+
+    def photograph(self, name):
+        self.widget.screenshot(path=ROOT / "screenshots" / f"{name}.png")
+
+
+def step(student):
+    expect(student.panel).to_contain_text("linalg.reduce")
+    student.photograph("input")
+    student.press("Next")
+    expect(student.panel).to_contain_text("gpu.launch")
+    for key in ("ArrowRight", "ArrowRight", "ArrowRight", "ArrowLeft"):
+        student.page.keyboard.press(key)
+    expect(student.stage).to_contain_text("licm")
+    student.press("Previous")
+    expect(student.stage).to_contain_text(re.compile(r"gpu-vectorize\s*changed\s*✓ correct"))
+    expect(student.panel).to_have_attribute("aria-busy", "false")
+
+
+def look_at_each_view(student):
+    student.open("Lanes")
+    expect(student.panel).to_contain_text("thread 0: %x[0, 0:4]")
+    student.panel.locator('td[data-t="1"]').nth(2).hover()
+    expect(student.panel).to_contain_text("%x[0, 6]: thread 1, register 2")
+    student.field("Loop trip").select_option("1")
+    expect(student.panel).to_contain_text("thread 0: %x[0, 256:260]")
+    student.open("Memory")
+    expect(student.panel.locator("tbody")).to_contain_text("vector.transfer_read")
+    student.open("Code")
+    expect(student.panel).to_contain_text("__global__")
+    student.press("Lowered IR")
+    expect(student.panel).to_contain_text("gpu.launch")
+    student.press("CUDA")
+    student.open("Timings")
+    expect(student.panel).to_contain_text("Press Run")
+
+
+def follow_a_value(student):
+    student.open("Diff")
+    student.panel.locator('.vx-now [data-v="%sum"]').first.click()
+    student.open("Graph")
+    expect(student.panel.locator("svg .vx-selected")).to_contain_text("arith.addf")
+    student.panel.locator('svg [data-v="%col"]').click()
+    student.open("Lanes")
+    expect(student.field("Show")).to_have_value("%col")
+    student.photograph("registers")
+    student.widget.get_by_role("button", name="Selected").click()
+
+
+def give_a_bad_size(student):
+    student.field("rows").fill("0")
+    student.field("rows").press("Enter")
+    expect(student.widget.get_by_role("alert")).to_contain_text("rows is from 1 to")
+    expect(student.field("rows")).to_have_value("8")
+
+
+def run_at_two_widths(student):
+    rows = student.panel.locator("tbody tr")
+    student.press("Run")
+    expect(rows).to_have_count(1)
+    student.field("width").select_option("2")
+    student.press("Run")
+    expect(rows).to_have_count(2)
+    expect(rows.locator("td:nth-child(2)")).to_have_text(["2", "4"])
+    for row in rows.all():
+        expect(row).to_contain_text(re.compile("gpu-vectorize.*correct.*rows=4096"))
+    expect(student.panel.locator("svg")).to_be_visible()
+    expect(student.widget.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_student_steps_looks_and_runs(lesson):
+    page, outside = lesson
+    student, errors = Student(page), []
+    page.on("pageerror", lambda error: errors.append(error))
+    for act in (step, look_at_each_view, follow_a_value, give_a_bad_size, run_at_two_widths):
+        act(student)
+    assert not errors
+    for theme in ("Light", "Dark"):
+        if theme == "Dark":
+            switch_theme(page, "JupyterLab Dark")
+        for tab in TABS:
+            student.open(tab)
+            expect(student.panel.locator(".vx-problem")).to_have_count(0)
+            student.photograph(f"{tab}-{theme}".lower())
+    assert not outside

@@ -1,0 +1,57 @@
+"""Short strings that stand for a stage's values and ops, so that views can point at one thing.
+
+A value's key is its name, as in `%3`, or `%3@main` in a module of several functions. An op with no
+result is `line 12`. One of the several accesses of a linalg op is `line 12/0`, by its operand.
+"""
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from vecexplore.analysis.diff import scopes
+from vecexplore.analysis.memory import Access
+from vecexplore.ir.printer import Listing
+
+
+def line_key(number: int) -> str:
+    return f"line {number}"
+
+
+class Keys:
+    def __init__(self, listing: Listing) -> None:
+        self.listing = listing
+        scope = scopes(listing.text.split("\n"))
+        self.values: dict[SSAValue, str] = {
+            value: name + scope[self.line(definer(value)) - 1]
+            for value, name in listing.names.items()
+        }
+        self._targets: dict[str, SSAValue | Operation] = {
+            **{line_key(lines.start + 1): op for op, lines in listing.lines.items()},
+            **{key: value for value, key in self.values.items()},
+        }
+
+    def line(self, op: Operation | None) -> int:
+        """Where `op` starts, or else the op around it, counted from 1."""
+        while op is not None and op not in self.listing.lines:
+            op = op.parent_op()
+        return self.listing.lines[op].start + 1 if op else 1
+
+    def name(self, value: SSAValue) -> str:
+        return self.listing.names.get(value, "a value")
+
+    def of_op(self, op: Operation) -> str:
+        named = op.results and op.results[0] in self.values
+        return self.values[op.results[0]] if named else line_key(self.line(op))
+
+    def of_access(self, access: Access) -> str:
+        op = access.operation
+        return (
+            self.of_op(op) if hasattr(op, "base") else f"{line_key(self.line(op))}/{access.operand}"
+        )
+
+    def find(self, key: str) -> SSAValue | Operation | None:
+        return self._targets.get(key) or self._targets.get(key.partition("/")[0])
+
+
+def definer(value: SSAValue) -> Operation | None:
+    """The op that has `value` as a result, or as an argument of one of its blocks."""
+    owner = value.owner
+    return owner.parent_op() if isinstance(owner, Block) else owner

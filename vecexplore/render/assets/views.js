@@ -1,0 +1,104 @@
+// What the views do in the browser, with no kernel: marking, hovering, panning and zooming.
+
+const ZOOM_STEP = 1.25;
+const SMALLEST_FIRST_ZOOM = 0.8;
+const DRAG_PIXELS = 4;
+
+/** Marks all that stands for `key`. With `reveal`, scrolls the first such thing into view. */
+function markSelection(panel, key, reveal) {
+  const whole = key.split("/")[0];
+  let first = null;
+  for (const node of panel.querySelectorAll("[data-v]")) {
+    const keys = [node.dataset.v, ...(node.dataset.also?.split("|") ?? [])];
+    const picked = key !== "" && (keys.includes(key) || keys.includes(whole));
+    node.classList.toggle("vx-selected", picked);
+    if (picked && !node.closest(".vx-old")) first ??= node;
+  }
+  if (reveal && first) bringIntoView(first);
+}
+
+/** Scrolls only the view's own box: `scrollIntoView` would move the notebook too. */
+function bringIntoView(node) {
+  const box = node.closest(".vx-scroll");
+  if (!box) return;
+  node.closest("details")?.setAttribute("open", "");
+  const [inner, outer] = [node.getBoundingClientRect(), box.getBoundingClientRect()];
+  if (inner.top < outer.top || inner.bottom > outer.bottom) {
+    box.scrollTop += inner.top - outer.top - outer.height / 3;
+  }
+  if (inner.left < outer.left || inner.right > outer.right) {
+    box.scrollLeft += inner.left - outer.left - outer.width / 3;
+  }
+}
+
+/** `how` is "in", "out", "fit", or "first" for a size at which the text can be read. */
+function zoomGraph(panel, how) {
+  const box = panel.querySelector(".vx-graph");
+  const svg = box?.querySelector("svg");
+  if (!svg || !box.clientWidth) return;
+  const [width, height] = [svg.width.baseVal.value, svg.height.baseVal.value];
+  const now = svg.getBoundingClientRect().width / width;
+  const across = (box.clientWidth - 8) / width;
+  const scale = {
+    in: Math.min(4, now * ZOOM_STEP),
+    out: Math.max(0.05, now / ZOOM_STEP),
+    fit: Math.min(1, across, (box.clientHeight - 8) / height),
+    first: Math.min(0.9, Math.max(across, SMALLEST_FIRST_ZOOM)),
+  }[how];
+  const x = (box.scrollLeft + box.clientWidth / 2) / box.scrollWidth;
+  const y = (box.scrollTop + box.clientHeight / 2) / box.scrollHeight;
+  svg.style.width = `${width * scale}px`;
+  svg.style.height = `${height * scale}px`;
+  box.scrollLeft = x * box.scrollWidth - box.clientWidth / 2;
+  box.scrollTop = how === "first" ? 0 : y * box.scrollHeight - box.clientHeight / 2;
+}
+
+function panOnDrag(panel) {
+  panel.addEventListener("pointerdown", (down) => {
+    const box = down.target.closest(".vx-graph");
+    if (!box || down.button !== 0 || down.pointerType !== "mouse") return;
+    const [left, top] = [box.scrollLeft, box.scrollTop];
+    box.onpointermove = (move) => {
+      const [dx, dy] = [move.clientX - down.clientX, move.clientY - down.clientY];
+      if (!move.buttons) box.onpointermove = null;
+      else if (Math.hypot(dx, dy) > DRAG_PIXELS) {
+        // Capturing also keeps the end of a drag from counting as a click on a node.
+        box.setPointerCapture(move.pointerId);
+        box.scrollTo(left - dx, top - dy);
+      }
+    };
+  });
+}
+
+function describeOnHover(panel) {
+  panel.addEventListener("pointerover", ({ target }) => {
+    const readout = panel.querySelector(".vx-readout");
+    if (!readout) return;
+    readout.dataset.hint ??= readout.textContent;
+    const tip = target.closest("[data-tip]")?.dataset.tip;
+    readout.textContent = tip ?? readout.dataset.hint;
+    readout.classList.toggle("vx-told", Boolean(tip));
+    const thread = target.closest("[data-t]")?.dataset.t;
+    for (const node of panel.querySelectorAll(".vx-kin")) node.classList.remove("vx-kin");
+    for (const node of panel.querySelectorAll(`[data-t="${thread}"]`)) node.classList.add("vx-kin");
+  });
+}
+
+/** Brings a panel to life, whatever HTML it comes to hold. */
+function animate(panel, { select, setOptions }) {
+  panOnDrag(panel);
+  describeOnHover(panel);
+  panel.addEventListener("click", ({ target }) => {
+    const { v, zoom, options } = target.closest("[data-v], [data-zoom], [data-options]")?.dataset ?? {};
+    if (v) select(v);
+    if (zoom) zoomGraph(panel, zoom);
+    if (options) setOptions(Object.fromEntries(new URLSearchParams(options)));
+  });
+  panel.addEventListener("keydown", ({ key, target }) => {
+    if (key === "Enter" && target.dataset.v) select(target.dataset.v);
+  });
+  panel.addEventListener("change", ({ target: { dataset, value } }) => {
+    if (dataset.menu === "selection") select(value);
+    else if (dataset.menu) setOptions({ [dataset.menu]: value });
+  });
+}

@@ -1,0 +1,97 @@
+"""A dataflow graph as inline SVG. Graphviz places things, and the style sheet colours them."""
+
+import re
+from collections import defaultdict
+from html import escape
+
+from graphviz import Digraph
+
+from vecexplore.analysis.dataflow import Dataflow, Node
+from vecexplore.render.layout import lay_out
+from vecexplore.render.markup import bar, key, note
+
+_LEGEND = {
+    "new": "new in this pass",
+    "compute": "arithmetic",
+    "memory": "load or store",
+    "index": "index or control",
+    "argument": "argument",
+    "through": "through memory",
+}
+
+
+def _text(text: str) -> str:
+    """For an HTML-like label. There a backslash still starts an escape such as `\\N`."""
+    printable = "".join(char if char.isprintable() else "?" for char in text)
+    return escape(printable).replace("\\", "&#92;&#92;")
+
+
+def _label(node: Node) -> str:
+    title = _text(node.title) + f" ×{node.count}" * (node.count > 1)
+    lines = [f"<b>{'+ ' * node.new}{title}</b>"]
+    lines += [f'<font point-size="9.5">{_text(line)}</font>' for line in node.details if line]
+    rows = "".join(f"<tr><td>{line}</td></tr>" for line in lines)
+    return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
+
+
+def to_dot(flow: Dataflow) -> str:
+    font = {"fontname": "Helvetica", "fontsize": "10.5"}
+    graph = Digraph(
+        graph_attr={"bgcolor": "transparent", "nodesep": "0.2", "ranksep": "0.22", **font},
+        node_attr={"shape": "box", "height": "0.2", "width": "0.3", "margin": "0.08,0.02", **font},
+        edge_attr={"arrowsize": "0.6"},
+    )
+    parts: dict[int | None, Digraph] = {None: graph}
+    for number, cluster in enumerate(flow.clusters):
+        look = {"label": f"<{_text(cluster.title)}>", "labeljust": "l", "style": "rounded"}
+        parts[number] = Digraph(f"cluster_{number}", graph_attr=look)
+    for number, node in enumerate(flow.nodes):
+        style = f"vx-{node.kind}" + " vx-new" * node.new
+        parts[node.cluster].node(
+            f"n{number}",
+            _label(node),
+            id=f"vxnode{number}",
+            style="rounded" if node.kind == "argument" else "solid",
+            peripheries="2" if node.count > 1 else "1",
+            **{"class": style},
+        )
+    children: dict[int | None, list[Digraph]] = defaultdict(list)
+    for number in reversed(range(len(flow.clusters))):
+        for child in children[number]:
+            parts[number].subgraph(child)
+        children[flow.clusters[number].parent].insert(0, parts[number])
+    for child in children[None]:
+        graph.subgraph(child)
+    for source, target, kind in flow.edges:
+        weight = "1" if kind == "index" else "4"
+        graph.edge(f"n{source}", f"n{target}", weight=weight, **{"class": f"vx-{kind}-edge"})
+    return str(graph.source)
+
+
+def graph_svg(flow: Dataflow) -> str:
+    def link(match: re.Match[str]) -> str:
+        keys = flow.nodes[int(match[1])].keys
+        return f' data-v="{escape(keys[0])}" data-also="{escape("|".join(keys[1:]))}"'
+
+    # Graphviz's ids would clash between two graphs on a page, and its titles are our node numbers.
+    svg = re.sub(r"<title>.*?</title>|<!--.*?-->", "", lay_out(to_dot(flow)), flags=re.S)
+    svg = re.sub(r'(?<=<g) id="vxnode(\d+)"', link, svg)
+    return re.sub(r'(?<=<g) id="\w+"', "", svg)
+
+
+def graph_html(flow: Dataflow) -> str:
+    if not flow.nodes:
+        return note("This stage has no ops to draw.")
+    zoom = "".join(
+        f'<button type="button" data-zoom="{how}" aria-label="{name}">{text}</button>'
+        for how, name, text in (
+            ("out", "Zoom out", "−"),
+            ("in", "Zoom in", "+"),
+            ("fit", "Fit", "Fit"),
+        )
+    )
+    legend = [key(kind, text) for kind, text in _LEGEND.items()]
+    return (
+        bar(f'<span class="vx-group">{zoom}</span>', *legend, "<span>×4: four copies</span>")
+        + f'<div class="vx-graph vx-scroll">{graph_svg(flow)}</div>'
+    )

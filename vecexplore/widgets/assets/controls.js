@@ -1,0 +1,73 @@
+// The parts of the explorer above its views. Text from a kernel is only ever set as text.
+
+const MARKS = { correct: "✓", wrong: "✗", fault: "✗", unchecked: "?", checking: "…" };
+
+function make(tag, properties = {}, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(properties)) {
+    if (name.startsWith("on")) node[name] = value;
+    else node.setAttribute(name, value);
+  }
+  node.append(...children);
+  return node;
+}
+
+function button(text, onclick, properties = {}) {
+  return make("button", { type: "button", onclick, ...properties }, text);
+}
+
+/** Prose in which `backquotes` mark code. */
+function prose(text) {
+  return text.split("`").map((part, i) => (i % 2 ? make("code", {}, part) : part));
+}
+
+function field(name, about, input) {
+  input.setAttribute("aria-label", name);
+  return make("span", { class: "vx-field", title: about }, name, input);
+}
+
+function parameterField({ name, about, choices, number }, change) {
+  const input = choices.length
+    ? make("select", {}, ...choices.map((choice) => new Option(choice, choice)))
+    : make("input", { type: number ? "number" : "text" });
+  input.onchange = () => change(name, input.value);
+  return field(name, about, input);
+}
+
+function backendOptions(statuses) {
+  const usable = statuses.find((status) => status.usable);
+  const options = statuses.map(({ name, usable, detail }) => {
+    const option = new Option(usable ? name : `${name} (not here)`, name);
+    option.title = detail;
+    return option;
+  });
+  return [new Option(usable ? `auto (${usable.name})` : "auto", "auto"), ...options];
+}
+
+function passChip(stage, index, go) {
+  const change = index === 0 ? "as written" : stage.changed ? "changed" : "unchanged";
+  const chip = button("", () => go(index), { class: "vx-pass", title: stage.about });
+  chip.classList.toggle("vx-idle", change === "unchanged");
+  chip.append(
+    make("b", {}, make("span", { class: "vx-count" }, `${index} `), stage.name),
+    make("small", {}, `${change} `, make("span", { class: "vx-verdict" })),
+  );
+  return chip;
+}
+
+function markVerdict(chip, verdict) {
+  const status = verdict?.status ?? "checking";
+  chip.dataset.status = status;
+  chip.querySelector(".vx-verdict").textContent = `${MARKS[status]} ${status}`;
+}
+
+function stageNotes(stage, verdict) {
+  const notes = [make("p", {}, make("b", {}, `${stage.name}: `), ...prose(stage.about))];
+  if (verdict?.reason) {
+    const lead = { wrong: "Wrong answer", fault: "Fault", unchecked: "Not checked" };
+    notes.push(make("pre", { class: "vx-problem" }, `${lead[verdict.status]}: ${verdict.reason}`));
+  }
+  const declined = stage.declined.map((reason) => make("li", {}, ...prose(reason)));
+  if (declined.length) notes.push(make("ul", { class: "vx-declined" }, ...declined));
+  return notes;
+}

@@ -1,0 +1,186 @@
+// Binds the page to the model. The strip and the tabs answer at once, with no trip to the kernel.
+
+function build(model) {
+  const set = (name, value) => {
+    model.set(name, value);
+    model.save_changes();
+  };
+  const go = (index) => {
+    if (index >= 0 && index < model.get("_outline").stages.length) set("index", index);
+  };
+  const step = (by) => go(model.get("index") + by);
+  const run = (over) => {
+    set("tab", "Timings");
+    model.send({ do: "run", over, index: model.get("index"), backend: model.get("backend") });
+  };
+  const ui = {
+    set, go, step,
+    title: make("b", { class: "vx-title" }),
+    previous: button("Previous", () => step(-1), { title: "Or the left arrow key" }),
+    next: button("Next", () => step(1), { title: "Or the right arrow key" }),
+    strip: make("div", { class: "vx-strip", role: "group", "aria-label": "Passes" }),
+    notes: make("div", { class: "vx-notes" }),
+    parameters: make("span", { class: "vx-parameters" }),
+    backend: make("select", { onchange: (event) => set("backend", event.target.value) }),
+    run: button("Run", () => run(null), { class: "vx-primary", title: "Check and time this stage" }),
+    widths: button("All widths", () => run("widths"), { title: "Time this stage at each width" }),
+    stages: button("All stages", () => run("stages"), { title: "Time each stage that changed" }),
+    cancel: button("Cancel", () => model.send({ do: "cancel" })),
+    clear: button("Clear", () => model.send({ do: "clear" }), { title: "Forget the timings" }),
+    refusal: make("pre", { class: "vx-problem", role: "alert" }),
+    progress: make("span", { class: "vx-progress", role: "status" }),
+    picked: button("", () => set("selection", ""), { class: "vx-picked", title: "Deselect" }),
+    tabs: model.get("_tabs").map((tab) => button(tab, () => set("tab", tab), { role: "tab" })),
+    panel: make("div", { class: "vx-panel", role: "tabpanel" }),
+  };
+  const group = (...children) => make("span", { class: "vx-group" }, ...children);
+  const bar = (...children) => make("div", { class: "vx-bar" }, ...children);
+  const actions = make("span", { class: "vx-actions" },
+    field("back end", "Where Run runs", ui.backend), group(ui.run, ui.widths, ui.stages), ui.cancel);
+  // The attribute keeps JupyterLab from taking our arrow keys for its own shortcuts.
+  ui.root = make("div", { class: "vx vx-explorer", tabindex: 0, "data-lm-suppress-shortcuts": "true" },
+    bar(ui.title, group(ui.previous, ui.next), ui.progress),
+    ui.strip,
+    ui.notes,
+    bar(ui.parameters, actions),
+    ui.refusal,
+    make("div", { class: "vx-tabs" }, make("div", { role: "tablist" }, ...ui.tabs), ui.picked, ui.clear),
+    ui.panel,
+  );
+  return ui;
+}
+
+/** A button that is disabled loses the focus, and the arrow keys with it. */
+function enable(ui, control, enabled) {
+  if (!enabled && document.activeElement === control) ui.root.focus({ preventScroll: true });
+  control.disabled = !enabled;
+}
+
+function drawControls(model, ui) {
+  const { controls } = model.get("_outline");
+  const shape = JSON.stringify(controls.map(({ name, choices }) => [name, choices]));
+  if (ui.shape !== shape) {
+    const change = (name, value) => model.send({ do: "change", name, value });
+    ui.parameters.replaceChildren(...controls.map((control) => parameterField(control, change)));
+    ui.shape = shape;
+  }
+  controls.forEach(({ value }, i) => {
+    const input = ui.parameters.children[i].lastChild;
+    // An answer about one field must not undo what is being typed in another.
+    if (input.dataset.value !== value || input !== document.activeElement) input.value = value;
+    input.dataset.value = value;
+  });
+  ui.widths.hidden = !controls.some(({ name, choices }) => name === "width" && choices.length);
+}
+
+function drawOutline(model, ui) {
+  const { name, stages } = model.get("_outline");
+  ui.title.textContent = name;
+  ui.strip.replaceChildren(...stages.map((stage, index) => passChip(stage, index, ui.go)));
+  drawControls(model, ui);
+  drawStage(model, ui);
+}
+
+function drawStage(model, ui) {
+  const [{ stages }, verdicts] = [model.get("_outline"), model.get("_verdicts")];
+  const index = Math.min(model.get("index"), stages.length - 1);
+  [...ui.strip.children].forEach((chip, i) => {
+    chip.setAttribute("aria-current", i === index ? "step" : "false");
+    markVerdict(chip, verdicts[i]);
+  });
+  ui.notes.replaceChildren(...stageNotes(stages[index], verdicts[index]));
+  enable(ui, ui.previous, index > 0);
+  enable(ui, ui.next, index < stages.length - 1);
+  drawTabs(model, ui);
+}
+
+function drawTabs(model, ui) {
+  const [tab, shown] = [model.get("tab"), model.get("_panel")];
+  for (const each of ui.tabs) each.setAttribute("aria-selected", each.textContent === tab);
+  ui.clear.hidden = tab !== "Timings";
+  const sameStage = shown.index === model.get("index") && shown.version === model.get("_outline").version;
+  ui.panel.setAttribute("aria-busy", !(shown.tab === tab && (sameStage || tab === "Timings")));
+  ui.panel.setAttribute("aria-label", tab);
+}
+
+function drawPanel(model, ui) {
+  const { html = "" } = model.get("_panel");
+  if (html !== ui.html) {
+    const focused = ui.panel.contains(document.activeElement) && document.activeElement;
+    ui.panel.innerHTML = ui.html = html;
+    if (focused) {
+      const twins = [...ui.panel.querySelectorAll("select, button")];
+      const same = ({ dataset }) =>
+        dataset.menu === focused.dataset.menu && dataset.options === focused.dataset.options;
+      (twins.find(same) ?? ui.root).focus({ preventScroll: true });
+    }
+    zoomGraph(ui.panel, "first");
+  }
+  drawTabs(model, ui);
+  drawSelection(model, ui, true);
+}
+
+function drawSelection(model, ui, reveal) {
+  const key = model.get("selection");
+  ui.picked.hidden = !key;
+  ui.picked.textContent = `Selected: ${key.split("/")[0]} ✕`;
+  markSelection(ui.panel, key, reveal);
+}
+
+function drawProgress(model, ui) {
+  const { busy = false, text = "" } = model.get("_progress");
+  ui.progress.textContent = ui.progress.title = text;
+  ui.progress.classList.toggle("vx-busy", busy);
+  enable(ui, ui.cancel, busy);
+}
+
+function drawRefusal(model, ui) {
+  ui.refusal.textContent = model.get("_refusal");
+  ui.refusal.hidden = !model.get("_refusal");
+}
+
+function drawBackends(model, ui) {
+  ui.backend.replaceChildren(...backendOptions(model.get("_backends")));
+  ui.backend.value = model.get("backend");
+}
+
+function restoreControls(model, ui) {
+  for (const input of ui.parameters.querySelectorAll("[data-value]")) input.value = input.dataset.value;
+}
+
+function render({ model, el }) {
+  const ui = build(model);
+  const painters = {
+    "change:_outline": drawOutline,
+    "change:index": drawStage,
+    "change:_verdicts": drawStage,
+    "change:tab": drawTabs,
+    "change:_panel": drawPanel,
+    "change:selection": (model, ui) => drawSelection(model, ui, false),
+    "change:_progress": drawProgress,
+    "change:_refusal": drawRefusal,
+    "change:_backends": drawBackends,
+    "change:backend": drawBackends,
+    "msg:custom": restoreControls,
+  };
+  el.append(ui.root);
+  const listeners = Object.entries(painters).map(([event, paint]) => [event, () => paint(model, ui)]);
+  for (const [event, listener] of listeners) {
+    model.on(event, listener);
+    listener();
+  }
+  animate(ui.panel, {
+    select: (key) => ui.set("selection", key),
+    setOptions: (options) => model.send({ do: "options", tab: model.get("_panel").tab, options }),
+  });
+  ui.root.addEventListener("keydown", (event) => {
+    const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!by || event.altKey || event.metaKey || event.target.matches("input, select")) return;
+    event.preventDefault();
+    event.stopPropagation();
+    ui.step(by);
+  });
+  return () => listeners.forEach(([event, listener]) => model.off(event, listener));
+}
+
+export default { render };

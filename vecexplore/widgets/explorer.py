@@ -1,0 +1,271 @@
+"""The explorer: a strip of passes, controls, and the views of the current stage."""
+
+from collections.abc import Iterable
+from functools import partial
+from importlib.resources import files
+from threading import RLock
+from time import monotonic
+from typing import Any
+
+import traitlets
+from anywidget import AnyWidget
+
+from vecexplore import backends
+from vecexplore.errors import InputError, near_miss
+from vecexplore.passes.pipeline import Pipeline
+from vecexplore.render.markup import asset, problem
+from vecexplore.tracing.check import verdicts
+from vecexplore.tracing.sources import Source, recipe_for
+from vecexplore.tracing.stage import Stage
+from vecexplore.tracing.sweep import Row
+from vecexplore.tracing.trace import Trace
+from vecexplore.widgets.background import Background, explain
+from vecexplore.widgets.outline import outline
+from vecexplore.widgets.panels import Panels, panel
+from vecexplore.widgets.runs import Job, Runs
+from vecexplore.widgets.selection import follow
+from vecexplore.widgets.views import VIEWS, timings
+
+TABS = (*VIEWS, "Timings")
+QUICK_LINES = 300
+"""A diff of up to this many lines is drawn sooner than a thread could be handed the work."""
+
+
+def _own(name: str) -> str:
+    return (files(__package__) / "assets" / name).read_text("utf-8")
+
+
+def explore(
+    source: Source | Trace,
+    pipeline: Pipeline | None = None,
+    *,
+    entry: str | None = None,
+    **params: Any,
+) -> "Explorer":
+    """Show a trace in a notebook, pass by pass. It also takes the arguments of `trace`."""
+    if not isinstance(source, Trace):
+        return Explorer(Trace(recipe_for(source, pipeline, entry, params)))
+    if pipeline is not None or entry is not None:
+        raise InputError("a trace already has its pipeline and entry: give them to vx.trace()")
+    return Explorer(source.but(**params) if params else source)
+
+
+class Explorer(AnyWidget):
+    """Whatever a click does, Python can do too: set `index`, `tab`, `selection` or `backend`, or
+    call `change`, `run` and `cancel`. `trace`, `stage` and `timings` are what it shows."""
+
+    _esm = asset("views.js") + _own("controls.js") + _own("explorer.js")
+    _css = "".join(map(asset, ("base.css", "code.css", "views.css"))) + _own("explorer.css")
+
+    index = traitlets.Int(0).tag(sync=True)
+    tab = traitlets.Enum(TABS, "Diff").tag(sync=True)
+    selection = traitlets.Unicode("").tag(sync=True)
+    """A value as the stage's text names it, such as `%3`, or an op, such as `line 12`."""
+    backend = traitlets.Unicode("auto").tag(sync=True)
+
+    _tabs = traitlets.List(traitlets.Unicode(), list(TABS)).tag(sync=True)
+    _outline = traitlets.Dict().tag(sync=True)
+    _verdicts: Any = traitlets.List().tag(sync=True)
+    _backends: Any = traitlets.List().tag(sync=True)
+    _panel = traitlets.Dict().tag(sync=True)
+    _progress = traitlets.Dict().tag(sync=True)
+    _refusal = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, trace: Trace) -> None:
+        super().__init__()
+        self._first = trace
+        self._changes: dict[str, Any] = {}
+        self._options: dict[str, dict[str, str]] = {tab: {} for tab in VIEWS}
+        self._lock = RLock()
+        self._asked = 0
+        """Counts requests for a panel, so that a slow answer to an old one is dropped."""
+        self._stepping = False
+        self._threads = {name: Background(keep=1) for name in (*TABS, "check", "probe")}
+        self._runs = Runs(self._report, self._timings_changed)
+        self._adopt(trace)
+        self._threads["probe"].submit(self._probe)
+        self.observe(self._moved, "index")
+        self.observe(self._selected, "selection")
+        self.observe(lambda _: self._refresh(), "tab")
+        self.on_msg(self._receive)
+
+    @property
+    def stage(self) -> Stage:
+        return self.trace[self.index]
+
+    @property
+    def timings(self) -> list[Row]:
+        """A row for each run, oldest first, as in `vx.sweep`."""
+        return list(self._runs.rows)
+
+    def change(self, **params: Any) -> None:
+        """Build the trace again with other parameters, and stay at this stage."""
+        self._first.recipe.but(**params).values  # noqa: B018  (refuses a bad name or value)
+        accept = {each.name: each.accept for each in self._first.recipe.parameters}
+        wanted = self._changes | {name: accept[name](value) for name, value in params.items()}
+        # A size that is back at its default is not given, so that Run uses the timing size again.
+        changes = {name: v for name, v in wanted.items() if v != self._first.params[name]}
+        trace = self._first.but(**changes) if changes else self._first
+        self._changes = changes
+        self._adopt(trace)
+
+    def run(self, over: str | None = None) -> None:
+        """Start timing this stage, or else each of the `"widths"` or `"stages"`. See `wait`."""
+        for job in self._jobs(over):
+            self._runs.submit(job)
+        self.tab = "Timings"
+
+    def cancel(self) -> None:
+        self._runs.cancel()
+
+    def clear(self) -> None:
+        """Forget the timings."""
+        self._runs.rows = []
+        self._timings_changed()
+
+    def wait(self, timeout: float = 600) -> bool:
+        """Block until the runs, the checks and the view are done. False if time ran out first."""
+        deadline = monotonic() + timeout
+        threads = [self._runs.background, *self._threads.values()]
+        return all(thread.wait(deadline - monotonic()) for thread in threads)
+
+    def close(self) -> None:
+        if hasattr(self, "_runs"):
+            self.cancel()
+        super().close()
+
+    def __repr__(self) -> str:
+        return f"<explorer of {self.trace.name}, at stage {self.index}: {self.stage.name}>"
+
+    @traitlets.validate("index")
+    def _valid_index(self, proposal: Any) -> int:
+        return self.trace[proposal.value].index
+
+    def _jobs(self, over: str | None) -> Iterable[Job]:
+        trace, backend = self.trace, self.backend
+        if over is None:
+            return [Job(trace, self.index, backend)]
+        if over == "stages":
+            return [Job(trace, s.index, backend) for s in trace if s.changed or not s.index]
+        widths = [each.choices for each in trace.recipe.parameters if each.name == "width"]
+        if over == "widths" and widths:
+            return [Job(trace, self.index, backend, {"width": width}) for width in widths[0]]
+        known = ["stages"] + ["widths"] * bool(widths)
+        raise InputError(f"run over {' or '.join(known)}, not '{over}'.{near_miss(over, known)}")
+
+    def _adopt(self, trace: Trace) -> None:
+        sketch = outline(trace)
+        with self._lock:
+            self.trace, self._panels = trace, Panels(trace)
+            self._outline = sketch | {"version": self._outline.get("version", 0) + 1}
+            self._verdicts, self._refusal = [], ""
+            self.index = min(self.index, len(trace) - 1)
+            self._turn_to(self.selection)
+        self._threads["check"].submit(partial(self._check, trace))
+
+    def _moved(self, change: Any) -> None:
+        with self._lock:
+            last = min(change.old, len(self.trace) - 1)
+            self._turn_to(
+                follow(self.selection, last, change.new, lambda i: self._panels.facts(i).diff)
+            )
+
+    def _turn_to(self, selection: str) -> None:
+        """Start afresh on a stage, with what is left of the selection."""
+        self._options["Diff"] = {}
+        self._stepping = True
+        try:
+            found = selection and self._panels.facts(self.index).keys.find(selection)
+            self.selection = selection if found else ""
+        finally:
+            self._stepping = False
+        self._refresh()
+
+    def _selected(self, _: Any) -> None:
+        with self._lock:
+            if not self._stepping:
+                self._options["Lanes"] = {}
+                if self.tab in VIEWS and VIEWS[self.tab].follows_selection:
+                    self._refresh()
+
+    def _timings_changed(self) -> None:
+        if self.tab == "Timings":
+            self._refresh()
+
+    def _refresh(self) -> None:
+        with self._lock:
+            self._asked += 1
+            tab, panels = self.tab, self._panels
+            about = {"tab": tab, "index": self.index, "version": self._outline["version"]}
+            show = partial(self._show, self._asked, about)
+            if tab not in VIEWS:
+                self._threads[tab].submit(lambda: show(self._timings_html()))
+                return
+            wanted = panel(tab, self.index, self.selection, self._options[tab])
+            quick = tab == "Diff" and self._lines_in_diff() <= QUICK_LINES
+            html = panels.draw(wanted) if quick else panels.kept(wanted)
+            if html is not None:
+                show(html)
+            else:
+                self._threads[tab].submit(lambda: show(panels.draw(wanted)))
+
+    def _lines_in_diff(self) -> int:
+        return max(s.text.count("\n") for s in (self.stage, self.stage.previous or self.stage))
+
+    def _timings_html(self) -> str:
+        try:
+            return timings.draw(self.timings)
+        except Exception as error:
+            return problem(explain(error))
+
+    def _show(self, asked: int, about: dict[str, Any], html: str) -> None:
+        with self._lock:
+            if asked == self._asked:
+                self._panel = about | {"html": html}
+
+    def _check(self, trace: Trace) -> None:
+        found: list[dict[str, str]] = []
+
+        def publish() -> bool:
+            with self._lock:
+                if wanted := self.trace is trace and self.comm is not None:
+                    self._verdicts = list(found)
+                return wanted
+
+        try:
+            for verdict in verdicts(trace):
+                found.append({"status": verdict.status, "reason": verdict.reason})
+                if not publish():
+                    return
+        except Exception as error:
+            found += [{"status": "unchecked", "reason": explain(error)}] * (len(trace) - len(found))
+            publish()
+
+    def _probe(self) -> None:
+        self._backends = [status._asdict() for status in backends.statuses()]
+
+    def _report(self, busy: bool, text: str) -> None:
+        self._progress = {"busy": busy, "text": text}
+
+    def _receive(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
+        try:
+            self._obey(message)
+        except Exception as error:
+            self._refusal = explain(error)
+            self.send("refused")
+
+    def _obey(self, message: dict[str, Any]) -> None:
+        match message:
+            case {"do": "change", "name": name, "value": value}:
+                self.change(**{name: value})
+            case {"do": "run", "index": index, "backend": backend}:
+                # A message can overtake the traits, so it says what was on the screen.
+                self.index, self.backend = index, backend
+                self.run(message.get("over"))
+            case {"do": "options", "tab": tab, "options": options}:
+                self._options[tab] |= options
+                self._refresh()
+            case {"do": "cancel"}:
+                self.cancel()
+            case {"do": "clear"}:
+                self.clear()

@@ -1,0 +1,57 @@
+"""Draws the views of one trace when they are first wanted, and keeps the latest of them."""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+from functools import lru_cache
+from threading import Lock
+from typing import NamedTuple
+
+from vecexplore.render.markup import problem
+from vecexplore.tracing.trace import Trace
+from vecexplore.widgets.background import explain
+from vecexplore.widgets.facts import Facts, Request
+from vecexplore.widgets.views import VIEWS
+
+KEPT_PANELS = 64
+KEPT_STAGES = 12
+
+
+class Panel(NamedTuple):
+    """All that a view's HTML depends on."""
+
+    tab: str
+    stage: int
+    selection: str
+    options: tuple[tuple[str, str], ...]
+
+
+def panel(tab: str, stage: int, selection: str, options: Mapping[str, str]) -> Panel:
+    selection = selection if VIEWS[tab].follows_selection else ""
+    return Panel(tab, stage, selection, tuple(sorted(options.items())))
+
+
+class Panels:
+    def __init__(self, trace: Trace) -> None:
+        self.facts = lru_cache(KEPT_STAGES)(lambda index: Facts(trace[index]))
+        self._kept: OrderedDict[Panel, str] = OrderedDict()
+        self._lock = Lock()
+
+    def kept(self, wanted: Panel) -> str | None:
+        with self._lock:
+            if wanted in self._kept:
+                self._kept.move_to_end(wanted)
+            return self._kept.get(wanted)
+
+    def draw(self, wanted: Panel) -> str:
+        if (html := self.kept(wanted)) is not None:
+            return html
+        request = Request(self.facts(wanted.stage), wanted.selection, dict(wanted.options))
+        try:
+            html = VIEWS[wanted.tab].draw(request)
+        except Exception as error:
+            return problem(explain(error))
+        with self._lock:
+            self._kept[wanted] = html
+            if len(self._kept) > KEPT_PANELS:
+                self._kept.popitem(last=False)
+        return html

@@ -1,0 +1,41 @@
+"""Code: what the stage compiles to."""
+
+from vecexplore.errors import Error
+from vecexplore.ir.printer import to_text
+from vecexplore.render.code import code_html, resources_html
+from vecexplore.render.markup import bar, note, option_button, problem
+from vecexplore.tracing.stage import Stage
+from vecexplore.widgets.facts import ONE_THREAD, Request
+
+ARCH = "sm_90"
+_FORMS = {
+    "cuda": ("CUDA", "cuda"),
+    "ptx": ("PTX", "assembly"),
+    "sass": ("SASS", "assembly"),
+    "lowered": ("Lowered IR", "mlir"),
+}
+
+
+def _costs(stage: Stage) -> str:
+    try:
+        return "".join(resources_html(kernel, ARCH) for kernel in stage.resources(ARCH))
+    except Error as error:
+        return note(f"Registers and spills are not known: {error.message}")
+
+
+def _code(stage: Stage, form: str) -> str:
+    try:
+        text = to_text(stage.lowered().module) if form == "lowered" else stage.emit(form, ARCH)
+    except Error as error:
+        return problem(str(error))
+    return code_html(str(text), _FORMS[form][1])
+
+
+def draw(request: Request) -> str:
+    stage, chosen = request.facts.stage, request.options.get("form", "cuda")
+    stage.lowered()  # if this fails, so would every form
+    buttons = "".join(
+        option_button(title, {"form": form}, form == chosen) for form, (title, _) in _FORMS.items()
+    )
+    header = bar(f'<span class="vx-group">{buttons}</span>', f"<div>{_costs(stage)}</div>")
+    return header + note(ONE_THREAD) * stage.one_thread + _code(stage, chosen)
