@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import ClassVar
 
 from xdsl.ir import Operation
 
 from vecexplore.dialects import memref
-from vecexplore.dialects.vector_memory import TransferReadOp, TransferWriteOp
+from vecexplore.dialects.vector_memory import MaskOp, TransferReadOp, TransferWriteOp
 from vecexplore.ir.effects import is_memref
 from vecexplore.passes.accesses import (
     Footprint,
@@ -18,12 +19,14 @@ from vecexplore.passes.accesses import (
     same_place,
     touching,
 )
+from vecexplore.passes.vector.transfers import outermost
 from vecexplore.rewrite.driver import Rewriter
 from vecexplore.rewrite.passes import Pass
 from vecexplore.rewrite.patterns import Declined, Pattern, pattern
 
 SEARCH_LIMIT = 512
 """How many ops away a matching access is looked for, so that time grows with the IR, no faster."""
+_ONCE = ("scf.if", "vector.mask")
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,24 @@ class ForwardTransfers(Pass):
     nothing reads."""
 
     NAME = "forward-transfers"
+    EXAMPLE: ClassVar[str] = """\
+func.func @reuse(%m: memref<8xf32>, %v: vector<4xf32>, %pad: f32) -> vector<4xf32> {
+  %c0 = arith.constant 0 : index
+  vector.transfer_write %v, %m[%c0] {in_bounds = [true]} : vector<4xf32>, memref<8xf32>
+  %r = vector.transfer_read %m[%c0], %pad {in_bounds = [true]} : memref<8xf32>, vector<4xf32>
+  return %r : vector<4xf32>
+}"""
 
     def patterns(self) -> Sequence[Pattern]:
-        return [forward_store, remove_dead_store, remove_unread_buffer, *ON_TENSORS]
+        on_memrefs = [forward_store, remove_dead_store, remove_unread_buffer]
+        return [*on_memrefs, *ON_TENSORS, explain_tensor_read]
+
+
+@dataclass(frozen=True)
+class MlirForwardTransfers(ForwardTransfers):
+    """Reuses stored values and removes dead stores: `forward-transfers`, by MLIR's name."""
+
+    NAME = "test-vector-transferop-opt"
 
 
 def _earlier(op: Operation) -> Iterator[Operation]:
@@ -43,9 +61,9 @@ def _earlier(op: Operation) -> Iterator[Operation]:
         while op.prev_op is not None:
             yield (op := op.prev_op)
         parent = op.parent_op()
-        if parent is None or parent.name not in ("scf.if", "scf.for", "affine.for"):
+        if parent is None or parent.name not in (*_ONCE, "scf.for", "affine.for"):
             return
-        if parent.name != "scf.if":
+        if parent.name not in _ONCE:
             yield parent
         op = parent
 
@@ -53,6 +71,11 @@ def _earlier(op: Operation) -> Iterator[Operation]:
 def _later(op: Operation) -> Iterator[Operation]:
     while op.next_op is not None:
         yield (op := op.next_op)
+
+
+def _unwrapped(op: Operation) -> Operation:
+    """The op inside a `vector.mask`. Its footprint tells that it is masked."""
+    return op.inner or op if isinstance(op, MaskOp) else op
 
 
 def _overlays(a: Footprint | None, b: Footprint) -> bool:
@@ -67,10 +90,10 @@ def forward_store(read: Read, rewriter: Rewriter) -> None:
     %r = transfer_read %m[%i]    =>   (uses of %r become %v)
     """
     place = footprint(read)
-    if place is None or not is_memref(read.base) or is_masked(read):
+    if place is None or not is_memref(read.base):
         return
     clobber = None
-    for op in islice(_earlier(read), SEARCH_LIMIT):
+    for op in map(_unwrapped, islice(_earlier(read), SEARCH_LIMIT)):
         if isinstance(op, Write) and _overlays(footprint(op), place):
             if clobber is not None:
                 raise Declined(f"{clobber.name} may overwrite part of it first", at=clobber)
@@ -96,16 +119,26 @@ def remove_dead_store(write: Write, rewriter: Rewriter) -> None:
     transfer_write %b, %m[%i]    =>   transfer_write %b, %m[%i]
     """
     place = footprint(write)
-    if place is None or not is_memref(write.base) or is_masked(write):
+    if place is None or not is_memref(write.base):
         return
-    reader = None
-    for op in islice(_later(write), SEARCH_LIMIT):
-        if isinstance(op, Write) and (later := footprint(op)) and later.covers(place):
+    reader, whole = None, outermost(write)
+    for op in islice(_later(whole), SEARCH_LIMIT):
+        if isinstance(op, Write) and _hides(op, write, place):
             if reader is not None:
                 raise Declined(f"{reader.name} may read it before it is overwritten", at=reader)
-            rewriter.erase(write)
+            rewriter.erase(whole)
             return
         reader = reader or next(touching(op, place, rewriter.aliases, writes=False), None)
+
+
+def _hides(later: Write, write: Write, place: Footprint) -> bool:
+    """Two transfers through one window and one mask leave out the same elements, if any."""
+    written = footprint(later)
+    if written is not None and written.covers(place):
+        return True
+    if not isinstance(later, TransferWriteOp) or not isinstance(write, TransferWriteOp):
+        return False
+    return written == place and later.mask is write.mask
 
 
 @pattern
@@ -168,4 +201,19 @@ def skip_overwritten_tensor(write: TransferWriteOp, rewriter: Rewriter) -> None:
             rewriter.set_operand(write, 1, earlier.base)
 
 
+@pattern
+def explain_tensor_read(read: TransferReadOp, rewriter: Rewriter) -> None:
+    """Say why a read does not reuse the vector that was just written to the same place.
+
+    %t1 = transfer_write %v, %t[%i], %mask
+    %r = transfer_read %t1[%i]                =>   (unchanged)
+    """
+    source, place = read.base.owner, footprint(read)
+    if isinstance(source, Operation) and place is not None:
+        write = _unwrapped(source)
+        if isinstance(write, TransferWriteOp) and _overlays(_on(footprint(write), read), place):
+            raise Declined(_mismatch(write, place), at=write)
+
+
 ON_TENSORS = [forward_tensor_write, skip_overwritten_tensor]
+PASSES = [ForwardTransfers, MlirForwardTransfers]

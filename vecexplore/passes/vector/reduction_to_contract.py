@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, VectorType
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -25,9 +26,28 @@ class ReductionToContract(Pass):
     the broadcasts and transposes that fed it."""
 
     NAME = "reduction-to-contract"
+    EXAMPLE: ClassVar[str] = """\
+func.func @matvec(%a: vector<2x3xf32>, %x: vector<3xf32>, %y: vector<2xf32>) -> vector<2xf32> {
+  %rows = vector.broadcast %x : vector<3xf32> to vector<2x3xf32>
+  %p = arith.mulf %a, %rows : vector<2x3xf32>
+  %sum = vector.multi_reduction <add>, %p, %y [1] : vector<2x3xf32> to vector<2xf32>
+  return %sum : vector<2xf32>
+}"""
 
     def patterns(self) -> Sequence[Pattern]:
-        return [*PATTERNS, explain_other_reduction]
+        return [*PATTERNS, absorb_result_transpose, explain_other_reduction]
+
+    def run(self, rewriter: Rewriter) -> None:
+        # Fuse first: a transpose that has sunk below the product would hide it from the sum.
+        rewriter.apply([fuse_multiply_and_sum])
+        super().run(rewriter)
+
+
+@dataclass(frozen=True)
+class MlirReductionToContract(ReductionToContract):
+    """Makes contractions of sums of products: `reduction-to-contract`, by MLIR's name."""
+
+    NAME = "test-vector-reduction-to-contract-patterns"
 
 
 def contract(
@@ -104,6 +124,27 @@ def absorb_transpose(op: ContractOp, rewriter: Rewriter) -> None:
 
 
 @pattern
+def absorb_result_transpose(op: TransposeOp, rewriter: Rewriter) -> None:
+    """Let a contraction's maps do the transposing of its accumulator there and back.
+
+    %t = vector.transpose %c, [1, 0]
+    %r = vector.contract {..., (m, n)} %a, %b, %t    =>   vector.contract {..., (n, m)} %a, %b, %c
+    vector.transpose %r, [1, 0]
+    """
+    inner = op.source.owner
+    if not isinstance(inner, ContractOp) or not isinstance(there := inner.acc.owner, TransposeOp):
+        return
+    first, order = ints(there.permutation), ints(op.permutation)
+    if [first[d] for d in order] != sorted(order):
+        raise Declined("it does not undo the transpose of the contraction's accumulator", at=there)
+    if not op.source.has_one_use():
+        raise Declined("the contraction has another user, and would be computed twice", at=inner)
+    lhs, rhs, acc = inner.dims
+    operands, dims = [inner.lhs, inner.rhs, there.source], [lhs, rhs, [acc[d] for d in order]]
+    rewriter.replace(op, contract(rewriter, operands, dims, inner.reduced, inner.kind))
+
+
+@pattern
 def absorb_broadcast(op: ContractOp, rewriter: Rewriter) -> None:
     """Let a contraction's maps do the repeating.
 
@@ -158,3 +199,4 @@ def sink_rearrangement(op: Operation, rewriter: Rewriter) -> None:
 
 
 PATTERNS = [fuse_multiply_and_sum, absorb_transpose, absorb_broadcast, sink_rearrangement]
+PASSES = [ReductionToContract, MlirReductionToContract]

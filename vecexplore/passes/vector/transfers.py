@@ -100,7 +100,7 @@ class Window:
         return builder.shape_cast(self.mask, [self.shape[v] for v in self.order] or [1])
 
 
-def outermost(op: Transfer) -> Operation:
+def outermost(op: Operation) -> Operation:
     """The `vector.mask` around `op`, or else `op`."""
     parent = op.parent_op()
     return parent if isinstance(parent, MaskOp) else op
