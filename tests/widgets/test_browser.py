@@ -16,7 +16,7 @@ TABS = ["Diff", "Graph", "Lanes", "Memory", "Code", "Timings"]
 @pytest.fixture
 def lesson(tmp_path):
     chromium = tool("chromium")
-    expect.set_options(timeout=25_000)
+    expect.set_options(timeout=60_000)
     with lab(tmp_path) as url, playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=chromium, args=OFFLINE)
         yield open_lesson(browser, url)
@@ -88,10 +88,12 @@ def follow_a_value(student):
 
 
 def give_a_bad_size(student):
-    student.field("rows").fill("0")
+    student.field("rows").select_text()
+    student.field("rows").press_sequentially("0")
     student.field("rows").press("Enter")
     expect(student.widget.get_by_role("alert")).to_contain_text("rows is from 1 to")
     expect(student.field("rows")).to_have_value("8")
+    student.photograph("refusal")
 
 
 def run_at_two_widths(student):

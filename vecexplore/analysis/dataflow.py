@@ -1,6 +1,7 @@
 """A module as a graph of ops, small enough to read.
 
-Constants are written into their users, and unrolled copies of an op become one node with a count.
+Constants and thread ids are written into their users, since their many arrows would hide the rest.
+Unrolled copies of an op become one node with a count.
 """
 
 from collections import defaultdict
@@ -12,7 +13,8 @@ from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from vecexplore.analysis.keys import Keys, line_key
+from vecexplore.analysis.keys import Keys, definer, line_key
+from vecexplore.dialects.gpu import LaunchOp
 from vecexplore.dialects.linalg import StructuredOp
 from vecexplore.dialects.types import bit_width, is_integer
 from vecexplore.ir.effects import is_memref, own_effects, root_of
@@ -61,6 +63,16 @@ class Dataflow:
 
 def _is_constant(value: SSAValue) -> bool:
     return isinstance(value.owner, Operation) and value.owner.name == "arith.constant"
+
+
+def _is_launch_id(value: SSAValue) -> bool:
+    return (
+        isinstance(value.owner, Block) and isinstance(definer(value), LaunchOp) and _is_index(value)
+    )
+
+
+def _is_inlined(value: SSAValue) -> bool:
+    return _is_constant(value) or _is_launch_id(value)
 
 
 def _is_index(value: SSAValue) -> bool:
@@ -115,22 +127,30 @@ class _Builder:
     def add_cluster(self, op: Operation) -> None:
         symbol = getattr(op, "sym_name", None)
         title = op_name(op) + (f" @{symbol.data}" if symbol else "")
+        if isinstance(op, LaunchOp):
+            sizes = [self._operand(value) for value in (*op.grid, *op.block)]
+            title += f": {'×'.join(sizes[:3])} blocks of {'×'.join(sizes[3:])} threads"
         self.clusters[op] = len(self.graph.clusters)
         self.graph.clusters.append(Cluster(title, self.clusters.get(op.parent_op())))
-        for block in (block for region in op.regions for block in region.blocks):
-            for value in block.args:
-                if value.first_use and value in self.keys.values:
-                    self._add_argument(value, op)
+        alike: dict[Hashable, list[SSAValue]] = defaultdict(list)
+        for value in (v for region in op.regions for block in region.blocks for v in block.args):
+            if value.first_use and value in self.keys.values and not _is_launch_id(value):
+                carried = op.results and not _is_index(value)
+                alike[value.type if carried else value].append(value)
+        for values in alike.values():
+            for copies in [values] if len(values) >= FEWEST_COPIES else [[v] for v in values]:
+                self._add_arguments(copies, self.clusters[op])
 
-    def _add_argument(self, value: SSAValue, op: Operation) -> None:
-        title, keys = self.keys.name(value), (self.keys.values[value],)
-        details = () if _is_index(value) else (self._type(value),)
-        self.node_of[value] = len(self.graph.nodes)
-        self.graph.nodes.append(Node(title, details, "argument", keys, self.clusters[op]))
+    def _add_arguments(self, values: list[SSAValue], cluster: int) -> None:
+        title, keys = self.keys.name(values[0]), tuple(self.keys.values[v] for v in values)
+        details = () if _is_index(values[0]) else (self._type(values[0]),)
+        self.node_of.update(dict.fromkeys(values, len(self.graph.nodes)))
+        self.graph.nodes.append(Node(title, details, "argument", keys, cluster, count=len(values)))
 
     def add_copies(self, ops: list[Operation]) -> None:
         op = ops[0]
-        if _is_cluster(op) and not (op.operands or op.results):
+        fixed = isinstance(op, LaunchOp) and all(map(_is_constant, op.operands))
+        if fixed or (_is_cluster(op) and not (op.operands or op.results)):
             return
         results = [result for copy in ops for result in self._gives(copy)]
         keys = [self.keys.values[v] for v in results if v in self.keys.values]
@@ -153,15 +173,17 @@ class _Builder:
         if isinstance(op, StructuredOp):
             body = [op_name(inner) for inner in op.walk() if inner is not op]
             yield _brief(", ".join(name.partition(".")[2] for name in body[:-1]))
-        elif alone and any(map(_is_constant, op.operands)) and not hasattr(op, "base"):
+        elif alone and any(map(_is_inlined, op.operands)) and not hasattr(op, "base"):
             yield _brief(", ".join(map(self._operand, op.operands)))
         for writes, target in own_effects(op):
             if target is not None and (writes or not isinstance(op, StructuredOp)):
-                yield f"{'to' if writes else 'from'} {self.keys.name(target)}"
+                at = ", ".join(map(self._operand, getattr(op, "indices", ()) if alone else ()))
+                place = self.keys.name(target) + f"[{at}]" * bool(at)
+                yield _brief(f"{'to' if writes else 'from'} {place}")
         if results:
             names = [self.keys.name(result) for result in results]
             listed = ", ".join(names) if len(names) <= 2 else f"{names[0]} … {names[-1]}"
-            yield listed if _is_index(results[0]) else f"{listed} : {self._type(results[0])}"
+            yield f"→ {listed}" + f" : {self._type(results[0])}" * (not _is_index(results[0]))
 
     def _operand(self, value: SSAValue) -> str:
         if not (_is_constant(value) and isinstance(value.owner, Operation)):
@@ -186,7 +208,7 @@ class _Builder:
                         continue
                 yield self.node_of.get(value), here, "index" if _is_index(value) else "data"
             writers.update({root_of(e.target): op for e in touched if e.writes and e.target})
-            if _is_cluster(op) and op.name != "gpu.launch":
+            if _is_cluster(op) and not isinstance(op, LaunchOp):
                 for value in (v for r in op.regions for b in r.blocks for v in b.args):
                     yield here, self.node_of.get(value), "index" if _is_index(value) else "data"
             parent = op.parent_op()

@@ -75,34 +75,38 @@ def _runs(rows: Sequence[Row]) -> Iterator[tuple[range, bool]]:
         start = stop
 
 
-def _page(rows: Sequence[Row], renamed: dict[str, str] | None, start: int, folds: bool) -> str:
-    """The rows from `start` on, until the page is full, and buttons for the rest."""
+def _page(
+    rows: Sequence[Row], renamed: dict[str, str] | None, asked: int | None, folds: bool
+) -> str:
+    """The rows from `asked` on, until the page is full, and buttons for the rest."""
+    start = asked or 0
     html, room, at = [], PAGE, start
     for run, folded in _runs(rows) if folds else [(range(len(rows)), False)]:
         run = range(max(run.start, start), run.stop)
         if not run or room <= 0:
             continue
         words = counted(len(run), "unchanged line")
-        if folded and run.start == start > 0:  # the reader asked to look inside it
+        if folded and run.start == asked:  # the reader asked to look inside it
             folded = False
         if folded and len(run) > room // 2:
-            opener = option_button(f"Show {words}", {"start": max(1, run.start)})
+            opener = option_button(f"Show {words}", {"start": run.start})
             html.append(f'<div class="vx-more">{opener}</div>')
         else:
             run = run[:room]
             body, room = _rows(rows[run.start : run.stop], renamed), room - len(run)
             html.append(f"<details><summary>{words}</summary>{body}</details>" if folded else body)
         at = run.stop
-    if start:
-        earlier = option_button("Earlier lines", {"start": max(0, start - PAGE)})
-        html.insert(0, f'<div class="vx-more">{earlier}{option_button("Top", {"start": 0})}</div>')
+    if asked is not None:
+        earlier = option_button("Earlier lines", {"start": max(0, start - PAGE)}) * (start > 0)
+        back = option_button("Back to the start", {"start": ""})
+        html.insert(0, f'<div class="vx-more">{earlier}{back}</div>')
     if at < len(rows):
         later = option_button(f"{counted(len(rows) - at, 'more line')}", {"start": at})
         html.append(f'<div class="vx-more">{later}</div>')
     return "".join(html)
 
 
-def diff_html(diff: Diff, start: int = 0) -> str:
+def diff_html(diff: Diff, start: int | None = None) -> str:
     kinds = [row.kind for row in diff.rows]
     legend = [
         key(kind, f"{_SIGNS[kind]} {kinds.count(kind):,} {kind}")
@@ -114,7 +118,7 @@ def diff_html(diff: Diff, start: int = 0) -> str:
     return bar(*legend, hint) + f'<div class="vx-diff vx-scroll">{heads}{body}</div>'
 
 
-def text_html(diff: Diff, caption_html: str, start: int = 0) -> str:
+def text_html(diff: Diff, caption_html: str, start: int | None = None) -> str:
     """One column, for a stage in which nothing changed."""
     body = _page(diff.rows, None, start, folds=False)
     return bar(caption_html) + f'<div class="vx-diff vx-scroll">{body}</div>'

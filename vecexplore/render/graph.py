@@ -11,39 +11,36 @@ from vecexplore.render.layout import lay_out
 from vecexplore.render.markup import bar, key, note
 
 _LEGEND = {
-    "new": "new in this pass",
+    "new": "+ new in this pass",
     "compute": "arithmetic",
-    "memory": "load or store",
-    "index": "index or control",
+    "memory": "memory",
+    "index": "index",
     "argument": "argument",
-    "through": "through memory",
+    "through": "stored, then read",
 }
 
 
 def _text(text: str) -> str:
-    """For an HTML-like label. There a backslash still starts an escape such as `\\N`."""
+    """In a label, a backslash starts an escape, `&` an entity, and `<` may start HTML."""
     printable = "".join(char if char.isprintable() else "?" for char in text)
-    return escape(printable).replace("\\", "&#92;&#92;")
+    return escape(printable).replace("\\", "\\\\")
 
 
 def _label(node: Node) -> str:
-    title = _text(node.title) + f" ×{node.count}" * (node.count > 1)
-    lines = [f"<b>{'+ ' * node.new}{title}</b>"]
-    lines += [f'<font point-size="9.5">{_text(line)}</font>' for line in node.details if line]
-    rows = "".join(f"<tr><td>{line}</td></tr>" for line in lines)
-    return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
+    title = "+ " * node.new + node.title + f" ×{node.count}" * (node.count > 1)
+    return "\\n".join(_text(line) for line in (title, *node.details) if line)
 
 
 def to_dot(flow: Dataflow) -> str:
     font = {"fontname": "Helvetica", "fontsize": "10.5"}
     graph = Digraph(
         graph_attr={"bgcolor": "transparent", "nodesep": "0.2", "ranksep": "0.22", **font},
-        node_attr={"shape": "box", "height": "0.2", "width": "0.3", "margin": "0.08,0.02", **font},
+        node_attr={"shape": "box", "height": "0.2", "width": "0.3", "margin": "0.1,0.04", **font},
         edge_attr={"arrowsize": "0.6"},
     )
     parts: dict[int | None, Digraph] = {None: graph}
     for number, cluster in enumerate(flow.clusters):
-        look = {"label": f"<{_text(cluster.title)}>", "labeljust": "l", "style": "rounded"}
+        look = {"label": _text(cluster.title), "labeljust": "l", "style": "rounded"}
         parts[number] = Digraph(f"cluster_{number}", graph_attr=look)
     for number, node in enumerate(flow.nodes):
         style = f"vx-{node.kind}" + " vx-new" * node.new
@@ -92,6 +89,6 @@ def graph_html(flow: Dataflow) -> str:
     )
     legend = [key(kind, text) for kind, text in _LEGEND.items()]
     return (
-        bar(f'<span class="vx-group">{zoom}</span>', *legend, "<span>×4: four copies</span>")
+        bar(f'<span class="vx-group">{zoom}</span>', *legend, "<span>×4: copies</span>")
         + f'<div class="vx-graph vx-scroll">{graph_svg(flow)}</div>'
     )

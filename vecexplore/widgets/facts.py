@@ -46,6 +46,6 @@ class Request:
     selection: str = ""
     options: Mapping[str, str] = field(default_factory=dict)
 
-    def number(self, option: str) -> int:
+    def number(self, option: str) -> int | None:
         text = self.options.get(option, "")
-        return int(text) if text.isdecimal() else 0
+        return int(text) if text.isdecimal() else None

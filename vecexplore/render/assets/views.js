@@ -1,7 +1,7 @@
 // What the views do in the browser, with no kernel: marking, hovering, panning and zooming.
 
 const ZOOM_STEP = 1.25;
-const SMALLEST_FIRST_ZOOM = 0.8;
+const SMALLEST_FIRST_ZOOM = 0.7;
 const DRAG_PIXELS = 4;
 
 /** Marks all that stands for `key`. With `reveal`, scrolls the first such thing into view. */

@@ -31,6 +31,10 @@ function parameterField({ name, about, choices, number }, change) {
     ? make("select", {}, ...choices.map((choice) => new Option(choice, choice)))
     : make("input", { type: number ? "number" : "text" });
   input.onchange = () => change(name, input.value);
+  // Inside a notebook's output, Enter alone does not raise `change`.
+  input.onkeydown = ({ key }) => {
+    if (key === "Enter" && !choices.length) input.onchange();
+  };
   return field(name, about, input);
 }
 

@@ -39,11 +39,11 @@ function build(model) {
     field("back end", "Where Run runs", ui.backend), group(ui.run, ui.widths, ui.stages), ui.cancel);
   // The attribute keeps JupyterLab from taking our arrow keys for its own shortcuts.
   ui.root = make("div", { class: "vx vx-explorer", tabindex: 0, "data-lm-suppress-shortcuts": "true" },
-    bar(ui.title, group(ui.previous, ui.next), ui.progress),
+    bar(ui.title, group(ui.previous, ui.next), ui.parameters),
+    ui.refusal,
     ui.strip,
     ui.notes,
-    bar(ui.parameters, actions),
-    ui.refusal,
+    bar(actions, ui.progress),
     make("div", { class: "vx-tabs" }, make("div", { role: "tablist" }, ...ui.tabs), ui.picked, ui.clear),
     ui.panel,
   );
@@ -129,7 +129,7 @@ function drawSelection(model, ui, reveal) {
 
 function drawProgress(model, ui) {
   const { busy = false, text = "" } = model.get("_progress");
-  ui.progress.textContent = ui.progress.title = text;
+  ui.progress.textContent = text;
   ui.progress.classList.toggle("vx-busy", busy);
   enable(ui, ui.cancel, busy);
 }

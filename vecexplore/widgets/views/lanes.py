@@ -71,7 +71,7 @@ def draw(request: Request) -> str:
     entries.setdefault(key, f"{key}: {op_name(target)}" if isinstance(target, Operation) else key)
     controls = [menu("Show", "selection", entries, key)]
     try:
-        layout = _layout(seen, target, key, request.number("trip"))
+        layout = _layout(seen, target, key, request.number("trip") or 0)
     except Error as error:
         return bar(*controls) + problem(str(error))
     if layout.trips > 1:
