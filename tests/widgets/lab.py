@@ -89,5 +89,5 @@ def open_lesson(browser, url):
 
 def switch_theme(page, name):
     command(page, "apputils:change-theme", theme=name)
-    page.locator(f'body[data-jp-theme-name="{name}"]').wait_for()
+    page.locator(f'body[data-jp-theme-name="{name}"]').wait_for(state="attached")
     page.locator("#jupyterlab-splash").wait_for(state="detached")

@@ -29,7 +29,7 @@ def _half(side: Side | None, kind: str, link: Link | None = None) -> str:
         f'<div class="vx-half vx-{kind} vx-{"old" if link else "now"}">'
         f'<span class="vx-n"{target}>{side.number}</span>'
         f'<span class="vx-sign">{_SIGNS[kind]}</span>'
-        f'<span class="vx-ir" style="--indent:{min(indent, 24)}ch">{code}</span></div>'
+        f'<span class="vx-ir" style="--indent:{min(indent, 32) // 2}ch">{code}</span></div>'
     )
 
 

@@ -11,12 +11,12 @@ from vecexplore.render.layout import lay_out
 from vecexplore.render.markup import bar, key, note
 
 _LEGEND = {
-    "new": "+ new in this pass",
+    "new": "+ new here",
     "compute": "arithmetic",
     "memory": "memory",
     "index": "index",
     "argument": "argument",
-    "through": "stored, then read",
+    "through": "via memory",
 }
 
 
