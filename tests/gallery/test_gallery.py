@@ -78,6 +78,37 @@ def test_matmul_keeps_its_tile_in_registers():
     assert sum(access.kind == "store" for access in last.accesses()) == 4
 
 
+LOWERINGS = [
+    *(("transpose", {"strategy": s, "width": w}) for s, w in (("eltwise", 4), ("flat", 2), ("shuffle", 4), ("avx2", 8))),
+    ("transpose", {"rows": 37, "cols": 5, "strategy": "avx2", "dtype": "i64", "pad": 1}),
+    ("transpose", {"rows": 1, "cols": 33, "width": 1, "dtype": "f16"}),
+    ("prefix-sum", {"strategy": "serial"}),
+    ("prefix-sum", {"strategy": "doubling", "rows": 3, "cols": 1001, "width": 3, "block": 50, "dtype": "i32"}),
+    ("prefix-sum", {"strategy": "doubling", "cols": 7, "width": 1, "block": 1, "dtype": "f64"}),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("name", "params"), LOWERINGS, ids=str)
+def test_each_lowering_strategy_gives_numpys_answer(name, params):
+    last = after(name, None, **params)
+    x = last.trace.example[0]
+    expected = x.T if name == "transpose" else x.cumsum(axis=1)
+    for stage in last.trace:
+        for backend in ("reference", "cpu"):
+            np.testing.assert_array_equal(stage.run(backend=backend).arguments[1], expected)
+        assert stage.emit("cubin").startswith(b"\x7fELF")
+    lowered = last.lowered()
+    outcome = shim.execute(lowered.module, lowered.pack(last.trace.example))
+    np.testing.assert_array_equal(outcome.arguments[1], expected.ravel())
+    assert count(last, "vector.transpose") == count(last, "vector.scan") == 0
+
+
+@pytest.mark.parametrize(("pad", "ways"), [(0, 32), (1, 1)])
+def test_padding_removes_the_transposes_bank_conflict(pad, ways):
+    accesses = vx.trace("transpose", width=1, pad=pad)[-1].accesses()
+    assert max(access.bank_conflict_ways for access in accesses) == ways
+
+
 @pytest.mark.parametrize("name", ANSWERS)
 def test_the_cuda_text_gives_numpys_answer_on_the_host(name):
     sizes = {"axpy": {"n": 1027}, "row-sum": {"cols": 300}, "matmul": {"m": 7, "n": 20, "k": 9}}

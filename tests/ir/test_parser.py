@@ -27,6 +27,7 @@ def inside(line):
         ("%r = vector.transfer_read %m[%i], %x : memref<4x8xf32>, vector<4xf32>", 8, "takes 2 indices"),
         ("%r = memref.subview %m[1, 0] [2, 8] [1, 1] : memref<4x8xf32> to memref<2x8xf32>", 8, "offset must be 8"),
         ("linalg.matmul ins(%m, %m : memref<4x8xf32>, memref<4x8xf32>) outs(%m : memref<4x8xf32>)", 3, "loop d2 has size"),
+        ('vector.print str "' + "never closed " * 4, 20, "closing string"),
         ("%r = arith.sitofp %v : vector<4xf32> to vector<4xf32>", 8, "cannot turn"),
         ('%r = "vector.transpose"(%v) <{permutation = 3}> : (vector<4xf32>) -> vector<4xf32>', 8, "vector.transpose"),
     ],
@@ -37,6 +38,11 @@ def test_an_error_has_its_place(line, column, message):
     error = caught.value
     assert (error.file, error.line, error.column) == ("k.mlir", 2, column)
     assert line[:60] in str(error)
+
+
+def test_accents_in_strings_survive_printing():
+    text = to_text(parse('func.func @main() {\nvector.print str "naïve\\n"\nreturn\n}'))
+    assert vx.trace(text, "")[0].run(backend="reference").printed == "naïve\n"
 
 
 def test_ops_know_their_places():

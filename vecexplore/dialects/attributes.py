@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerAttr, i64
+from xdsl.dialects.builtin import ArrayAttr, BoolAttr, DenseArrayBase, IntegerAttr, i64
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
@@ -31,6 +31,14 @@ def int_array(values: Iterable[int]) -> ArrayAttr:
 @lru_cache(maxsize=4096)
 def _integer(value: int) -> IntegerAttr:
     return IntegerAttr(value, i64)
+
+
+def bool_array(values: Iterable[bool]) -> ArrayAttr:
+    """`[true, false]`"""
+    return ArrayAttr([_BOOLS[value] for value in values])
+
+
+_BOOLS = BoolAttr.from_bool(False), BoolAttr.from_bool(True)
 
 
 def ints(attribute: Attribute) -> list[int]:

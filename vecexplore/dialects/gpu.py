@@ -317,6 +317,7 @@ class LaunchFuncOp(Launch):
         if not isinstance(kernel, FuncOp):
             require(False, f"there is no gpu.func {self.kernel}")
         else:
+            require("gpu.kernel" in kernel.attributes, f"{self.kernel} is not marked as a kernel")
             types = [value.type for value in self.arguments]
             require_types("the arguments", types, kernel.function_type.inputs)
 

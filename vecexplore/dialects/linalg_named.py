@@ -141,6 +141,11 @@ class NamedOp(SegmentedOp):
         whole, scalar = AffineMap.identity(rank), AffineMap(rank, 0, ())
         return [scalar if element_seen(v) == v.type else whole for v in self.operands]
 
+    def verify_(self) -> None:
+        super().verify_()
+        for map in self.indexing_maps or ():
+            require(map.data.is_projected_permutation(), f"{map} must name distinct loops")
+
     @classmethod
     def complete(cls, parts: Parts) -> None:
         kind = cls.KIND

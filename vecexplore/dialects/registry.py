@@ -30,9 +30,10 @@ _OURS: tuple[ModuleType, ...] = (
     *(scf, scf_syntax, tensor, vector, vector_math, vector_memory),
 )
 
+_BORROWED: list[type[Operation]] = [*func.Func.operations, ub.PoisonOp]
+
 OPS: dict[str, type[Operation]] = {
-    op.name: op
-    for op in (*func.Func.operations, ub.PoisonOp, *(op for ours in _OURS for op in ours.OPS))
+    op.name: op for op in _BORROWED + [op for ours in _OURS for op in ours.OPS]
 }
 
 

@@ -200,6 +200,7 @@ class ContractOp(PureOp):
         reduced = {d for d, is_reduced in enumerate(self.reduced) if is_reduced}
         require(acc == set(range(loops)) - reduced, "the result must have the parallel loops")
         require(reduced & lhs & rhs, "lhs and rhs must share a reduced loop")
+        require(acc or lhs == rhs, "for a scalar result, lhs and rhs must have the same loops")
         require_type("the result", self.result.type, self.acc.type)
         require_type("rhs's element type", element_of(self.rhs.type), element_of(self.lhs.type))
         check_kind(self.kind, self.result.type)

@@ -9,7 +9,6 @@ from typing import Self
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     ArrayAttr,
-    BoolAttr,
     IntegerAttr,
     MemRefType,
     TensorType,
@@ -33,7 +32,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from vecexplore.dialects.attributes import map_dims
+from vecexplore.dialects.attributes import bool_array, map_dims
 from vecexplore.dialects.base import (
     SEGMENTS,
     Op,
@@ -266,8 +265,7 @@ class TransferOp(Op):
             parts.attributes["permutation_map"] = AffineMapAttr(default)
         map = parts.attributes["permutation_map"]
         if "in_bounds" not in parts.attributes and isinstance(map, AffineMapAttr):
-            unknown = [BoolAttr.from_bool(False)] * len(map.data.results)
-            parts.attributes["in_bounds"] = ArrayAttr(unknown)
+            parts.attributes["in_bounds"] = bool_array([False] * len(map.data.results))
 
     def hidden(self) -> Sequence[str]:
         map = self.permutation_map.data

@@ -57,7 +57,9 @@ class Kernel:
     parameters: tuple[Parameter, ...]
     pipeline: Callable[[Mapping[str, Any]], list[Pass]]
     answer: Callable[..., np.ndarray]
-    """The last argument after a run, in plain NumPy, from all the arguments before it."""
+    """The last argument after a run, in plain NumPy, from all the arguments as they were."""
+    derived: Callable[[Mapping[str, Any]], Mapping[str, object]] = lambda values: {}
+    """The template's blanks that are worked out from the parameters."""
 
     @property
     def sizes(self) -> list[Parameter]:
@@ -65,7 +67,7 @@ class Kernel:
 
     @property
     def template(self) -> Template:
-        """`$f` in it is the `f` or `i` that ends `arith.addf` and `arith.addi`."""
+        """`$f` in it is the `f` or `i` that ends `arith.addf` and `arith.addi`, and `$zero` is 0."""
         return Template((files(__package__) / "kernels" / f"{self.name}.mlir").read_text("utf-8"))
 
     def work(self, values: Mapping[str, Any]) -> int:
@@ -73,4 +75,10 @@ class Kernel:
         return prod(values[size.name] for size in self.sizes)
 
     def source(self, values: Mapping[str, Any]) -> str:
-        return self.template.substitute(values, f="i" if values["dtype"][0] == "i" else "f")
+        f, zero = ("i", "0") if values["dtype"][0] == "i" else ("f", "0.0")
+        return self.template.substitute({**values, **self.derived(values)}, f=f, zero=zero)
+
+
+def wide(array: np.ndarray) -> np.ndarray:
+    """Floats as f64, so that an answer is more exact than what it judges."""
+    return array.astype(np.float64) if array.dtype.kind == "f" else array

@@ -8,13 +8,14 @@ from typing import Any, TypeVar
 import numpy as np
 from xdsl.dialects import scf
 from xdsl.dialects.arith import ConstantOp
-from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, BoolAttr, IntegerAttr, i1, i64
+from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, i1, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineDimExpr, AffineExpr, AffineMap, AffineSymExpr
 
 from vecexplore.dialects import arith, gpu, memref, tensor, vector, vector_memory
 from vecexplore.dialects.attributes import (
     Index,
+    bool_array,
     dense_ints,
     dims_map,
     int_array,
@@ -399,7 +400,7 @@ class Builder:
             "indices": self.indices(indices),
             "mask": mask,
             "permutation_map": AffineMapAttr(dims_map(len(indices), dims)),
-            "in_bounds": ArrayAttr(map(BoolAttr.from_bool, inside or [True] * rank)),
+            "in_bounds": bool_array(inside or [True] * rank),
         }
 
     def broadcast(self, value: SSAValue, shape: Sequence[int]) -> SSAValue:

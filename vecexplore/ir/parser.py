@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,14 +18,16 @@ from xdsl.dialects.builtin import (
     UnregisteredOp,
 )
 from xdsl.ir import Block, Operation
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError, VerifyException
-from xdsl.utils.mlir_lexer import MLIRTokenKind
+from xdsl.utils.lexer import Input
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
 from vecexplore.dialects.affine_text import SemiAffineParser
 from vecexplore.dialects.registry import OPS, new_context
 from vecexplore.dialects.syntax import at
 from vecexplore.errors import InputError, Place, excerpt, near_miss
+from vecexplore.ir.collector import collector_paused
 from vecexplore.ir.locations import location_at
 from vecexplore.ir.verifier import verify
 
@@ -61,6 +64,7 @@ def split_sections(text: str) -> list[str]:
     return sections
 
 
+@collector_paused()
 def parse(text: str, name: str = "<input>") -> ModuleOp:
     """Read and verify a module. A transform script in it is left out: it is not a kernel."""
     text = text.removeprefix("\ufeff")
@@ -74,14 +78,28 @@ def parse(text: str, name: str = "<input>") -> ModuleOp:
     return module
 
 
+class _Lexer(MLIRLexer):
+    # xDSL's expression backtracks for hours over a string that is never closed.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]|\\["nt\\]|\\[0-9A-Fa-f]{2})*+"')
+
+    def _lex_string_literal(self, start_pos: int) -> Any:
+        """Escaped bytes that spell UTF-8 are text, which is how MLIR prints an accent."""
+        token: Any = super()._lex_string_literal(start_pos)
+        with suppress(UnicodeDecodeError):
+            token.span.bytes_contents.decode()
+            token.kind = MLIRTokenKind.STRING_LIT
+        return token
+
+
 class _Reader(Parser):
     """xDSL's parser, with places, better messages and mends."""
 
     def __init__(self, context: Context, text: str, name: str) -> None:
         self._text, self._name = text, name
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        super().__init__(context, "")
         try:
-            super().__init__(context, text, name)
+            self._parser_state = ParserState(_Lexer(Input(text, name)))
         except ParseError as error:  # the first token is read at once
             place = self._place(error.span.start)
             raise InputError(error.msg, place, excerpt(text, place)) from None

@@ -6,13 +6,22 @@ from io import StringIO
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import AffineMapAttr, DenseIntOrFPElementsAttr, ModuleOp
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    ArrayAttr,
+    DenseIntOrFPElementsAttr,
+    IntegerAttr,
+    ModuleOp,
+    i64,
+)
+from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.printer import Printer
 
 from vecexplore.dialects.affine_text import map_text
 from vecexplore.dialects.types import element_of, is_float
 from vecexplore.errors import Unsupported
+from vecexplore.ir.collector import collector_paused
 from vecexplore.ir.values import is_splat, numpy_dtype, to_array
 
 
@@ -25,6 +34,7 @@ class Listing:
     """Counted from 0. The ops in the implied body of a named linalg op have none."""
 
 
+@collector_paused()
 def listing(op: Operation) -> Listing:
     stream = StringIO()
     printer = _Printer(stream)
@@ -85,6 +95,9 @@ class _Printer(Printer):
         first = self._current_line
         if isinstance(op, ModuleOp):
             self._print_module(op)
+        elif isinstance(op, ReturnOp) and isinstance(op.parent_op(), FuncOp):
+            self.print_string("return")
+            op.print(self)
         else:
             super().print_op(op)
         self.lines[op] = range(first, self._current_line + 1)
@@ -105,8 +118,17 @@ class _Printer(Printer):
             self.print_dense(attribute)
             self.print_string(" : ")
             self.print_attribute(attribute.type)
+        elif isinstance(attribute, ArrayAttr):
+            with self.in_square_brackets():
+                self.print_list(attribute.data, self._print_item)
         else:
             super().print_attribute(attribute)
+
+    def _print_item(self, item: Attribute) -> None:
+        if isinstance(item, IntegerAttr) and item.type == i64:
+            self.print_string(str(item.value.data))
+        else:
+            self.print_attribute(item)
 
     def print_dense(self, attribute: DenseIntOrFPElementsAttr) -> None:
         """Numbers at any size, where xDSL turns to hexadecimal and takes -0.0 for 0.0."""

@@ -10,6 +10,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from vecexplore.dialects import gpu
 from vecexplore.errors import InputError, Place, Unsupported
+from vecexplore.ir.collector import collector_paused
 from vecexplore.ir.locations import place_of
 from vecexplore.lowering.alignment import prove_alignments
 from vecexplore.lowering.emitter import Emitter
@@ -83,6 +84,7 @@ def _without_tensors(module: ModuleOp, entry: FuncOp) -> FuncOp:
     return entry
 
 
+@collector_paused()
 def lower(module: ModuleOp, entry: FuncOp, shapes: Sequence[tuple[int, ...]]) -> Lowered:
     """Lower `entry` for arguments of these shapes. `module` is left as it is."""
     _check_count(len(entry.args), len(shapes))

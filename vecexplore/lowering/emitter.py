@@ -66,12 +66,6 @@ class Emitter(Builder):
         unsigned = self.bounds.of(a)[0] >= 0 and self.bounds.of(b)[0] > 0
         return self.div(a, b) if unsigned else super().floor_div(a, b)
 
-    def product(self, factors: Point) -> Index:
-        total: Index = 1
-        for factor in factors:
-            total = self.mul(total, factor)
-        return total
-
     def dot(self, point: Point, strides: Point) -> Index:
         return self.add(*map(self.mul, point, strides))
 

@@ -8,15 +8,37 @@ from vecexplore.passes.gpu.forall_to_launch import ForallToLaunch
 from vecexplore.passes.gpu.gpu_vectorize import GpuVectorize
 from vecexplore.passes.gpu.tile_to_gpu import TileToGpu
 from vecexplore.passes.gpu.unroll_to_native import UnrollToNative
-from vecexplore.passes.vector.forward_transfers import ForwardTransfers
-from vecexplore.passes.vector.reduction_to_contract import ReductionToContract
+from vecexplore.passes.vector import (
+    collapse_inner_dims,
+    drop_unit_dims,
+    flatten_transfers,
+    forward_transfers,
+    lower_contract,
+    lower_multi_reduction,
+    lower_scan,
+    lower_transfers,
+    lower_transpose,
+    reduction_to_contract,
+    simplify_vectors,
+    split_transfers,
+    unroll_transfers,
+    unroll_vectors,
+)
 from vecexplore.rewrite.passes import Pass
 
-PASSES: dict[str, type[Pass]] = {
-    each.NAME: each
-    for each in (
-        *(Bufferize, ForallToLaunch, TileToGpu, GpuVectorize, UnrollToNative),
-        *(Canonicalize, Cse, Licm),
-        *(ForwardTransfers, ReductionToContract),
-    )
+GROUPS: dict[str, list[list[type[Pass]]]] = {
+    "Onto the GPU": [[Bufferize], [ForallToLaunch], [TileToGpu], [GpuVectorize], [UnrollToNative]],
+    "Tidying up": [[Canonicalize], [Cse], [Licm]],
+    "Vector transformations": [
+        module.PASSES
+        for module in (
+            *(simplify_vectors, unroll_vectors, reduction_to_contract, lower_contract),
+            *(lower_transpose, lower_multi_reduction, lower_scan, unroll_transfers),
+            *(split_transfers, forward_transfers, lower_transfers, collapse_inner_dims),
+            *(drop_unit_dims, flatten_transfers),
+        )
+    ],
 }
+"""Under each heading, each pass: first under our name, then under MLIR's if it has one."""
+
+PASSES = {each.NAME: each for group in GROUPS.values() for names in group for each in names}

@@ -61,7 +61,7 @@ class Rewriter(Builder):
         self._names = listing(module).names if describe else None
         self._root: Operation = module
         self._replaced: str | None = None
-        self._inserted: list[Operation] = []
+        self._inserted: dict[Operation, None] = {}
         self._touched: list[Operation] = []
         self._released: list[SSAValue] = []
         self._committed = False
@@ -80,7 +80,7 @@ class Rewriter(Builder):
     # What patterns call
 
     def insert(self, op: OpT) -> OpT:
-        self._inserted.append(op)
+        self._inserted[op] = None
         return super().insert(op)
 
     def replace(self, op: Operation, *values: SSAValue) -> None:
@@ -95,7 +95,7 @@ class Rewriter(Builder):
         self._released.append(old)
         hint = new.name_hint
         old.replace_all_uses_with(new)
-        if isinstance(new.owner, Block) or new.owner not in reversed(self._inserted):
+        if isinstance(new.owner, Block) or new.owner not in self._inserted:
             new.name_hint = hint  # a value that was there before keeps its name
 
     def set_operand(self, op: Operation, position: int, value: SSAValue) -> None:
@@ -164,7 +164,7 @@ class Rewriter(Builder):
                 if (kind := type(op)) not in by_class:
                     by_class[kind] = [p for p in patterns if issubclass(kind, p.root)]
                 if any(self.attempt(pattern, op) for pattern in by_class[kind]):
-                    again = dict.fromkeys(self._inserted + self._touched)
+                    again = self._inserted | dict.fromkeys(self._touched)
                     fresh = [op for op in again if op not in queued]
                     waiting.extendleft(reversed(fresh))
                     queued.update(fresh)
@@ -174,7 +174,7 @@ class Rewriter(Builder):
         if pattern.where is not None and not pattern.where(op):
             return False
         self._root, self._committed, self._replaced = op, False, None
-        self._inserted, self._touched, self._released = [], [], []
+        self._inserted, self._touched, self._released = {}, [], []
         self.move_before(op)
         try:
             pattern.function(op, self, *pattern.extra)

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from vecexplore.errors import InputError, near_miss
-from vecexplore.gallery import DEFAULT_PIPELINE_PARAMETERS, KERNELS
+from vecexplore.gallery import KERNELS
 from vecexplore.gallery.kernel import Kernel, Parameter, settle
+from vecexplore.gallery.knobs import DEFAULT_PIPELINE_PARAMETERS
 from vecexplore.ir.parser import read_text
 from vecexplore.passes.options import options_of
 from vecexplore.passes.pipeline import Pipeline, default_pipeline, to_passes

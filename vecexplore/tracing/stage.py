@@ -16,6 +16,7 @@ from vecexplore.analysis.lanes import Layout, observe
 from vecexplore.analysis.memory import Access, accesses
 from vecexplore.dialects.gpu import Launch
 from vecexplore.errors import Error, InputError, near_miss
+from vecexplore.ir.collector import collector_paused
 from vecexplore.ir.locations import op_name
 from vecexplore.ir.printer import Listing, listing
 from vecexplore.ir.symbols import find_entry
@@ -47,6 +48,11 @@ class Decline:
         return f"line {self.line}: {self.op} was left alone because {self.reason}"
 
 
+def _unboxed(values: Sequence[Any]) -> list[Any]:
+    """0-d arrays as NumPy scalars."""
+    return [value if np.ndim(value) else np.ravel(value)[0] for value in values]
+
+
 class Stage:
     """`module` belongs to the stage: read it, and do not change it."""
 
@@ -61,6 +67,7 @@ class Stage:
         """The ops that the pass made."""
         self._refusals: list[Refusal] = []
 
+    @collector_paused()
     def then(self, step: Pass) -> "Stage":
         """The stage after this one."""
         after = Stage(self.trace, self.module.clone())
@@ -157,8 +164,7 @@ class Stage:
             device, lowered = backends.resolve(backend), self.lowered(arguments)
             outcome = backends.execute(lowered.module, lowered.pack(arguments), device, **options)
             after, results, printed = lowered.unpack(outcome.arguments, outcome.results)
-        after, results = ([np.asarray(value)[()] for value in part] for part in (after, results))
-        return Execution(after, results, printed), outcome
+        return Execution(_unboxed(after), _unboxed(results), printed), outcome
 
     def measure(
         self,

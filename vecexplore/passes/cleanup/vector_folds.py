@@ -1,11 +1,11 @@
 """Folds of vector ops."""
 
 import numpy as np
-from xdsl.dialects.builtin import ArrayAttr, BoolAttr, VectorType, i32
+from xdsl.dialects.builtin import VectorType, i32
 from xdsl.ir import Operation, SSAValue
 
 from vecexplore.dialects import vector
-from vecexplore.dialects.attributes import dense_ints, ints
+from vecexplore.dialects.attributes import bool_array, dense_ints, ints
 from vecexplore.dialects.types import DYNAMIC, shape_of, size_of
 from vecexplore.dialects.vector_math import MultiReductionOp, ReductionOp
 from vecexplore.dialects.vector_memory import MaskOp, TransferReadOp, TransferWriteOp
@@ -242,7 +242,7 @@ def prove_in_bounds(op: TransferReadOp | TransferWriteOp, rewriter: Rewriter) ->
             inside[v] |= 0 <= start <= sizes[dim] - length
     if inside != op.inside:
         rewriter.update(op)
-        op.properties["in_bounds"] = ArrayAttr(map(BoolAttr.from_bool, inside))
+        op.properties["in_bounds"] = bool_array(inside)
 
 
 @pattern

@@ -1,4 +1,4 @@
-"""`lower-scan`: running totals, one slice at a time."""
+"""`lower-scan`: running totals, in slices and arithmetic."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,14 +10,26 @@ from vecexplore.dialects.types import shape_of
 from vecexplore.dialects.vector_math import ScanOp
 from vecexplore.passes.vector.assembly import combine
 from vecexplore.rewrite.driver import Rewriter
-from vecexplore.rewrite.passes import Pass
+from vecexplore.rewrite.passes import Pass, option
 from vecexplore.rewrite.patterns import Pattern, pattern
+
+STRATEGIES = ("serial", "doubling")
+
+
+@dataclass(frozen=True)
+class MlirScanLowering(Pass):
+    """Spells out a running total slice by slice: `lower-scan` under MLIR's name."""
+
+    NAME = "test-vector-scan-lowering"
+
+    def patterns(self) -> Sequence[Pattern]:
+        return [scan_slice_by_slice]
 
 
 @dataclass(frozen=True)
 class LowerScan(Pass):
-    """Spells out a running total: each slice of the result is the one before it, combined with
-    one more slice of the input."""
+    """Spells out a running total: one slice after another, or in a few wide steps that each double
+    how far back the totals reach."""
 
     NAME = "lower-scan"
     EXAMPLE: ClassVar[str] = """\
@@ -27,16 +39,10 @@ func.func @prefix_sum(%v: vector<3xi32>, %start: vector<i32>) -> vector<3xi32> {
   return %sums : vector<3xi32>
 }
 """
+    strategy: str = option("serial", "the order of the additions", STRATEGIES)
 
     def patterns(self) -> Sequence[Pattern]:
-        return [scan_slice_by_slice]
-
-
-@dataclass(frozen=True)
-class MlirScanLowering(LowerScan):
-    """Spells out a running total slice by slice: `lower-scan` under MLIR's name."""
-
-    NAME = "test-vector-scan-lowering"
+        return [scan_slice_by_slice if self.strategy == "serial" else scan_by_doubling]
 
 
 @pattern
@@ -63,6 +69,35 @@ def scan_slice_by_slice(op: ScanOp, rewriter: Rewriter) -> None:
             total = combine(rewriter, op.kind, total, current if inclusive else previous)
         result, previous = rewriter.insert_slice(total, result, offsets), current
     rewriter.replace(op, result, _as_total(total, shape_of(op.total.type), rewriter))
+
+
+@pattern
+def scan_by_doubling(op: ScanOp, rewriter: Rewriter) -> None:
+    """Combine the vector with itself shifted by 1, then 2, then 4: more work, in fewer steps.
+
+    vector.scan <add>, %v    =>   %v[1:] += %v[:-1]
+                                  %v[2:] += %v[:-2]    (and so on)
+    """
+    shape, dim = shape_of(op.source.type), op.reduction_dim.value.data
+    length, value = shape[dim], op.source
+
+    def along(number: int, others: Sequence[int]) -> list[int]:
+        return [number if d == dim else other for d, other in enumerate(others)]
+
+    def part(start: int, count: int) -> SSAValue:
+        return rewriter.extract_slice(value, along(start, origin), along(count, shape))
+
+    origin = [0] * len(shape)
+    if not op.inclusive.value.data:
+        if length > 1:
+            value = rewriter.insert_slice(part(0, length - 1), value, along(1, origin))
+        value = rewriter.insert_slice(
+            _as_slice(op.initial, along(1, shape), rewriter), value, origin
+        )
+    for reach in (1 << step for step in range((length - 1).bit_length())):
+        wider = combine(rewriter, op.kind, part(0, length - reach), part(reach, length - reach))
+        value = rewriter.insert_slice(wider, value, along(reach, origin))
+    rewriter.replace(op, value, _as_total(part(length - 1, 1), shape_of(op.total.type), rewriter))
 
 
 def _as_slice(initial: SSAValue, sizes: Sequence[int], rewriter: Rewriter) -> SSAValue:
