@@ -58,7 +58,7 @@ def mlir(path: Path) -> tuple[float, ...]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, f"{rows}.mlir") for rows in (20, 200)]
+        paths = [Path(folder, f"{rows}.mlir") for rows in (14, 144)]
         for path in paths:
             path.write_text(KERNEL.replace("TYPE", f"vector<{path.stem}x40xf32>"))
         for name, measure in (("vecexplore", ours), ("mlir-opt-22", mlir)):

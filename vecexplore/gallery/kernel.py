@@ -67,7 +67,7 @@ class Kernel:
 
     @property
     def template(self) -> Template:
-        """`$f` in it is the `f` or `i` that ends `arith.addf` and `arith.addi`, and `$zero` is 0."""
+        """`$f` in it is the last letter of `arith.addf` or `arith.addi`, and `$zero` is 0."""
         return Template((files(__package__) / "kernels" / f"{self.name}.mlir").read_text("utf-8"))
 
     def work(self, values: Mapping[str, Any]) -> int:
