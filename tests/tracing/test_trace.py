@@ -32,7 +32,7 @@ def test_stages_by_number_and_name():
     trace = vx.trace("row-sum", "tile-to-gpu,cse,cse")
     assert [(s.name, s.changed) for s in trace[:2]] == [("input", False), ("tile-to-gpu", True)]
     assert len(trace) == 4 and trace["cse"] is trace[2] and not trace[-1].changed
-    assert len(vx.trace("row-sum", "")) == 1
+    assert len(vx.trace("row-sum", "", width=2)) == 1
     with pytest.raises(vx.InputError, match="Did you mean 'cse'"):
         trace["cs"]
     with pytest.raises(IndexError):

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from xdsl.dialects.arith import ConstantOp
 from xdsl.dialects.builtin import (
@@ -31,7 +30,6 @@ from vecexplore.errors import Unsupported
 
 _FLOATS: dict[Attribute, Any] = {
     f16: np.float16,
-    bf16: ml_dtypes.bfloat16,
     f32: np.float32,
     f64: np.float64,
 }
@@ -45,6 +43,10 @@ def numpy_dtype(type: Attribute) -> np.dtype:
     scalar = scalar_of(type)
     if is_integer(scalar) and bit_width(scalar) <= 64:
         return np.dtype(np.bool_ if bit_width(scalar) == 1 else f"i{byte_width(scalar)}")
+    if scalar == bf16:
+        import ml_dtypes  # takes over a second, so only a kernel that needs it pays
+
+        return np.dtype(ml_dtypes.bfloat16)
     if scalar not in _FLOATS:
         raise Unsupported(f"values of type {scalar} cannot be run")
     return np.dtype(_FLOATS[scalar])

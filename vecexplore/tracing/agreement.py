@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from xdsl.dialects import scf
 from xdsl.ir import Operation
@@ -104,9 +103,9 @@ def _tolerance(
     """Rounding errors grow like the root of the number of terms, and scale with the partial sums,
     which may be far larger than a total that happens to cancel."""
     floats = [array for array in inputs if array.dtype.kind not in "biu"]
-    step, root = float(ml_dtypes.finfo(dtype).eps), math.sqrt(terms)
     # A wide result may have been summed in the narrower type of an input.
-    step = max([step, *(float(ml_dtypes.finfo(array.dtype).eps) for array in floats)])
+    step = max(float(np.spacing(np.ones((), d))) for d in (dtype, *(a.dtype for a in floats)))
+    root = math.sqrt(terms)
     partial = max([_typical(wanted), *(root * _typical(array) for array in floats if terms > 1)])
     tolerance = 8 * step * root * (abs(wanted) + partial)
     whole = all((array == np.round(array)).all() for array in (wanted, *floats))

@@ -62,7 +62,9 @@ class Recipe:
     @property
     def values(self) -> dict[str, Any]:
         owner = self.name if self.kernel and self.pipeline is None else "this pipeline"
-        return settle(self.parameters, self.given, owner)
+        # A gallery kernel takes all its parameters, also those that another pipeline leaves idle.
+        idle = [each for each in getattr(self.kernel, "parameters", ()) if each.name in self.given]
+        return settle([*idle, *self.parameters], self.given, owner)
 
     def text(self) -> Text:
         if isinstance(self.origin, Text):
