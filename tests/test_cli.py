@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.passes.vector.computations import matmul
 from tests.support import mlir_opt
 from tests.tracing.test_trace import WILD
 from vecexplore import lab
@@ -50,6 +51,27 @@ def test_opt(run, monkeypatch):
         sys, "stdin", io.TextIOWrapper(io.BytesIO(f"{TWICE}// -----\n{TWICE}".encode()))
     )
     assert run("opt - --split-input-file --bufferize").count("memref.alloc") == 2
+
+
+def test_a_pasted_run_line(run):
+    Path("mm.mlir").write_text(matmul(8, 8, 8))
+    words = ["opt", "mm.mlir", "-allow-unregistered-dialect", "-split-input-file", "-o", "out.mlir"]
+    assert (
+        main([*words, "--test-vector-unrolling-patterns=unroll-based-on-type unroll-order=2,0,1"])
+        == 0
+    )
+    assert Path("out.mlir").read_text().count("vector.contract") == 2 * 2 * 4
+
+
+def test_shapes_and_strategies_can_be_swept(run):
+    Path("mm.mlir").write_text(matmul(4, 6, 2))
+    over = "--over shape=2x2x2,4x3x1 strategy=dot,outerproduct"
+    rows = json.loads(
+        run(f"sweep mm.mlir -p unroll-vectors,lower-contract {over} --backend cpu --json")
+    )["rows"]
+    assert [
+        (row["params"]["shape"][1], row["params"]["strategy"], row["correct"]) for row in rows
+    ] == [(size, strategy, True) for size in (2, 3) for strategy in ("dot", "outerproduct")]
 
 
 def test_check(run):

@@ -72,6 +72,8 @@ def _parser() -> Parser:
     opt.add_argument(
         "--split-input-file", action="store_true", help="treat each // ----- part alone"
     )
+    # Ops that we do not know always load, so a pasted RUN line's flag for that has nothing to do.
+    opt.add_argument("--allow-unregistered-dialect", action="store_true", help=argparse.SUPPRESS)
     command("check", "Run every stage and name the first that differs", "kernel", "inputs", "json")
     run = command(
         "run", "Run, verify and time a stage", "kernel", "stage", "backend", "inputs", "json"

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.passes.support import after, agrees_on_cpu, count
 from tests.passes.vector.computations import Computation, corpus_functions, follows, matmul
-from vecexplore.passes.vector.lower_scan import PASSES, LowerScan
+from vecexplore.passes.vector.lower_scan import PASSES, STRATEGIES, LowerScan
 
 
 @st.composite
@@ -22,9 +22,10 @@ def scans(draw):
     return p.returning(result, total)
 
 
+@pytest.mark.parametrize("strategy", STRATEGIES)
 @given(scans(), st.integers(0, 3))
-def test_scans_become_slices(text, sample):
-    last = after(text, [LowerScan()])
+def test_scans_become_slices(strategy, text, sample):
+    last = after(text, [LowerScan(strategy)])
     assert count(last, "vector.scan") == 0
     if sample == 1:
         agrees_on_cpu(last)
