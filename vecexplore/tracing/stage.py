@@ -177,7 +177,7 @@ class Stage:
         """Verify and time the stage. Without `args` or a given size, a gallery kernel is built
         again at its timing size. Setting `cancel` stops the work, and `progress` hears of it."""
         if len(args) == 1 and isinstance(args[0], str):
-            args, backend = (), args[0]
+            backend, args = args[0], args[1:]
         return run_and_measure(self, args, backend, time_limit, cancel, progress)[1]
 
     def emit(self, to: str, arch: str = "sm_90") -> str | bytes:
