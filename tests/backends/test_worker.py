@@ -214,7 +214,7 @@ def test_choosing_a_back_end_without_pycuda(monkeypatch):
     monkeypatch.setattr(subprocess, "Popen", None)
     monkeypatch.setitem(availability._PROBES, "cuda", availability._cuda.__wrapped__)
     assert resolve("auto") == resolve("cpu") == "cpu"
-    with pytest.raises(BackendError, match=r"pip install 'vecexplore\[cuda\]'"):
+    with pytest.raises(BackendError, match=r"pip install pycuda"):
         resolve("cuda")
     with pytest.raises(InputError, match="Did you mean 'cuda'"):
         resolve("cudaa")

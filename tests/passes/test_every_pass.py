@@ -57,6 +57,10 @@ def test_passes_in_any_order(text, steps):
     assert last.emit("cubin")
 
 
+# MLIR 22 cannot compile an n-D vector.load, nor some masked and permuted transfers.
+RUNNABLE = [step for step in EVERY if not isinstance(step, PASSES["lower-transfers"])]
+
+
 def with_main(text):
     """The kernel, and a `main` that calls it on seeded data and prints all that it leaves."""
     first = vx.trace(text, "")[0]
@@ -93,9 +97,8 @@ def with_main(text):
 
 @given(
     programs.vector_chains(least=1, most=3, element="i32", plain=True),
-    st.lists(st.sampled_from(EVERY), max_size=3),
+    st.lists(st.sampled_from(RUNNABLE), max_size=3),
 )
 def test_mlir_runner_prints_what_the_interpreter_prints(text, steps):
-    # MLIR 22 lowers every contraction as a sum, and crashes on some masked, permuted transfers.
     trace = vx.trace(with_main(text), ["lower-contract", *steps])
     assert mlir_runner(trace[-1].text) == trace[0].run(backend="reference").printed

@@ -51,3 +51,11 @@ def test_a_use_before_its_definition_is_caught():
 
     with pytest.raises(vx.Error, match=r"tangle left invalid IR: arith\.mulf: operand 1"):
         vx.trace(TEXT, [double, tangle])
+
+
+def test_a_type_that_cannot_be_run_is_declined():
+    type = "memref<8xf8E5M2>"
+    text = f"func.func @f(%a: {type}, %b: {type}) {{\nlinalg.copy ins(%a : {type}) outs(%b : {type})\nreturn\n}}"
+    trace = vx.trace(text)
+    assert "f8E5M2" in trace["gpu-vectorize"].declined[0].reason
+    assert {verdict.status for verdict in trace.check().stages} == {"unchecked"}

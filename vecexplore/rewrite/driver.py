@@ -8,7 +8,7 @@ from functools import cached_property
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from vecexplore.errors import Error, Place
+from vecexplore.errors import Error, Place, Unsupported
 from vecexplore.ir.builder import Builder, OpT
 from vecexplore.ir.effects import Aliases, is_dead
 from vecexplore.ir.locations import place_of
@@ -44,6 +44,14 @@ class Refusal:
     pattern: str
     reason: str
     at: Operation | None
+
+
+def _call(pattern: Pattern, op: Operation, rewriter: "Rewriter") -> None:
+    """A type that we cannot compute with, such as f8, is a reason to decline."""
+    try:
+        pattern.function(op, rewriter, *pattern.extra)
+    except Unsupported as error:
+        raise Declined(error.message) from None
 
 
 class Rewriter(Builder):
@@ -177,7 +185,7 @@ class Rewriter(Builder):
         self._inserted, self._touched, self._released = {}, [], []
         self.move_before(op)
         try:
-            pattern.function(op, self, *pattern.extra)
+            _call(pattern, op, self)
         except Declined as declined:
             if self._committed:
                 raise Error(
