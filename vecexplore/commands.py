@@ -11,8 +11,9 @@ from zipfile import BadZipFile
 import numpy as np
 
 from vecexplore import backends
+from vecexplore.backends import nvrtc
 from vecexplore.cli import settings
-from vecexplore.errors import InputError
+from vecexplore.errors import BackendError, InputError
 from vecexplore.gallery import KERNELS
 from vecexplore.ir.parser import decode, read_text, split_sections
 from vecexplore.passes.options import options_of
@@ -100,8 +101,17 @@ def do_list(options: Namespace) -> int:
     return _show(options, "\n".join(lines))
 
 
+def _nvrtc_status() -> backends.Status:
+    try:
+        first, *_, last = nvrtc.architectures()
+    except BackendError as error:
+        return backends.Status("nvrtc", False, error.message)
+    return backends.Status("nvrtc", True, f"PTX and register counts for {first} to {last}")
+
+
 def do_doctor(options: Namespace) -> int:
-    statuses = backends.statuses()
+    interpreter = backends.Status("reference", True, "the NumPy interpreter, which reports no time")
+    statuses = [*backends.statuses(), interpreter, _nvrtc_status()]
     if options.json:
         return _show(options, {"backends": [status._asdict() for status in statuses]})
     lines = [f"{s.name:<11}{'works' if s.usable else 'missing':<9}{s.detail}" for s in statuses]

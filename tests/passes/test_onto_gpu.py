@@ -32,7 +32,6 @@ FIXED, DYNAMIC, SQUARE = "memref<6xf32>", "memref<?xf32>", "memref<4x4xf32>"
     [
         (function(f"%a: {FIXED}, %b: {FIXED}", exp(FIXED)), "gpu-vectorize", "outside any gpu.launch"),
         (function(f"%a: {DYNAMIC}, %b: {DYNAMIC}", in_launch(exp(DYNAMIC))), "gpu-vectorize", "dynamic"),
-        (function("%a: tensor<6xf32>, %b: tensor<6xf32>", f"%r = {exp('tensor<6xf32>')} -> tensor<6xf32>\nreturn %r : tensor<6xf32>", "tensor<6xf32>"), "tile-to-gpu", "run bufferize first"),
         (function(f"%a: {SQUARE}", f"linalg.transpose ins(%a : {SQUARE}) outs(%a : {SQUARE}) permutation = [1, 0]"), "tile-to-gpu", "also writes"),
         (function(f"%a: {FIXED}, %k: memref<3xf32>, %b: memref<4xf32>", f"linalg.conv_1d ins(%a, %k : {FIXED}, memref<3xf32>) outs(%b : memref<4xf32>)"), "tile-to-gpu", "formula"),
         (function(f"%a: {FIXED}, %b: memref<f32>", in_launch(f"linalg.reduce {{ arith.subf }} ins(%a : {FIXED}) outs(%b : memref<f32>) dimensions = [0]")), "gpu-vectorize", "not a plain sum"),
@@ -173,3 +172,12 @@ def test_licm_leaves_a_division_that_might_not_have_run():
     }"""
     text = after(function("%n: index, %a: memref<8xindex>", body), "licm").text
     assert text.index("muli") < text.index("scf.for") < text.index("divui")
+
+
+def test_tiling_first_also_works_on_tensors():
+    type = "tensor<6xf32>"
+    text = function(
+        f"%a: {type}, %b: {type}", f"%r = {exp(type)} -> {type}\nreturn %r : {type}", type
+    )
+    last = after(text, "tile-to-gpu,gpu-vectorize,bufferize,forall-to-launch,unroll-to-native")
+    assert count(last, "gpu.launch") == 1 and "linalg." not in last.text

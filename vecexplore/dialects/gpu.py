@@ -13,7 +13,6 @@ from xdsl.dialects.builtin import (
     SymbolRefAttr,
     UnitAttr,
     i1,
-    i8,
     i32,
     i64,
 )
@@ -36,7 +35,6 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolOpInterface, SymbolTable
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from vecexplore.dialects import shaped
 from vecexplore.dialects.base import (
     SEGMENTS,
     Op,
@@ -66,13 +64,8 @@ from vecexplore.dialects.syntax import (
     write_pairs,
 )
 from vecexplore.dialects.types import (
-    DYNAMIC,
-    SHARED,
-    element_of,
     index,
-    memref_of,
     shape_of,
-    shapes_agree,
 )
 
 WARP_SIZE = 32
@@ -466,83 +459,6 @@ class PrintfOp(Op):
     SYNTAX = "$format#attrs{, $values : @values}"
 
 
-@irdl_op_definition
-class AllocOp(AsyncOp):
-    name = "gpu.alloc"
-    after = var_operand_def()
-    sizes = var_operand_def(index)
-    symbols = var_operand_def(index)
-    result = result_def(MemRefType)
-    token = opt_result_def()
-    hostShared = opt_prop_def(UnitAttr)
-    irdl_options = SEGMENTS
-    SYNTAX = "{ host_shared$hostShared:flag} ($sizes)#attrs : @result"
-
-    def verify_(self) -> None:
-        shaped.check_sizes(self.result.type, self.sizes)
-
-
-@irdl_op_definition
-class DeallocOp(AsyncOp):
-    name = "gpu.dealloc"
-    after = var_operand_def()
-    base = operand_def(MemRefType)
-    token = opt_result_def()
-    SYNTAX = " $base#attrs : @base"
-
-
-@irdl_op_definition
-class MemcpyOp(AsyncOp):
-    name = "gpu.memcpy"
-    after = var_operand_def()
-    target = operand_def(MemRefType)
-    source = operand_def(MemRefType)
-    token = opt_result_def()
-    SYNTAX = " $target, $source : @target, @source#attrs"
-
-    def verify_(self) -> None:
-        same = shapes_agree(shape_of(self.target.type), shape_of(self.source.type))
-        require(same, "the shapes must be the same")
-
-
-@irdl_op_definition
-class WaitOp(AsyncOp):
-    name = "gpu.wait"
-    after = var_operand_def()
-    token = opt_result_def()
-    SYNTAX = "#attrs"
-
-
-@irdl_op_definition
-class MemsetOp(AsyncOp):
-    name = "gpu.memset"
-    after = var_operand_def()
-    base = operand_def(MemRefType)
-    value = operand_def()
-    token = opt_result_def()
-    SYNTAX = " $base, $value : @base, @value#attrs"
-
-    def verify_(self) -> None:
-        require_type("the value", self.value.type, element_of(self.base.type))
-
-
-@irdl_op_definition
-class DynamicSharedMemoryOp(PureOp):
-    """The launch's `dynamic_shared_memory_size` bytes."""
-
-    name = "gpu.dynamic_shared_memory"
-    result = result_def(MemRefType)
-    SYNTAX = "#attrs : @result"
-
-    def verify_(self) -> None:
-        require_type("the result", self.result.type, memref_of([DYNAMIC], i8, SHARED))
-
-
-class _Registration(Op):
-    base = operand_def()
-    SYNTAX = "$base#attrs : @base"
-
-
 def enclosing_kernel(op: Operation) -> Kernel | None:
     """The `gpu.launch` or `gpu.func` that `op` is inside."""
     parent = op.parent_op()
@@ -554,8 +470,7 @@ def enclosing_kernel(op: Operation) -> Kernel | None:
 _BOUNDED = "{ upper_bound $upper_bound:index}#attrs"
 OPS = [
     *(LaunchOp, LaunchFuncOp, ModuleOp, FuncOp, ReturnOp, TerminatorOp, BarrierOp, ShuffleOp),
-    *(PrintfOp, AllocOp, DeallocOp, MemcpyOp, MemsetOp, WaitOp, DynamicSharedMemoryOp),
-    *(variant(_Registration, f"gpu.{name}") for name in ("host_register", "host_unregister")),
+    PrintfOp,
     *(
         variant(AxisIdOp, f"gpu.{name}")
         for name in ("thread_id", "block_id", "block_dim", "grid_dim", "global_id")

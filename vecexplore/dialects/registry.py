@@ -13,6 +13,7 @@ from vecexplore.dialects import (
     arith,
     gpu,
     gpu_collectives,
+    gpu_memory,
     keywords,
     linalg,
     linalg_named,
@@ -26,7 +27,7 @@ from vecexplore.dialects import (
 )
 
 _OURS: tuple[ModuleType, ...] = (
-    *(affine, arith, gpu, gpu_collectives, linalg, linalg_named, memref),
+    *(affine, arith, gpu, gpu_collectives, gpu_memory, linalg, linalg_named, memref),
     *(scf, scf_syntax, tensor, vector, vector_math, vector_memory),
 )
 

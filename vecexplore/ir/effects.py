@@ -8,7 +8,7 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from vecexplore.dialects import gpu, memref
+from vecexplore.dialects import gpu, gpu_memory, memref
 from vecexplore.dialects.base import PureOp
 from vecexplore.dialects.linalg import StructuredOp
 from vecexplore.ir.values import constant_of
@@ -75,7 +75,7 @@ def own_effects(op: Operation) -> list[Effect]:
     if isinstance(op, StructuredOp):
         reads = [Effect(False, value) for value in op.operands if is_memref(value)]
         return reads + [Effect(True, value) for value in op.outputs if is_memref(value)]
-    if isinstance(op, memref.CopyOp | gpu.MemcpyOp):
+    if isinstance(op, memref.CopyOp | gpu_memory.MemcpyOp):
         return [Effect(False, op.source), Effect(True, op.target)]
     return [] if name.startswith(_QUIET_DIALECTS) else [Effect(False, None), Effect(True, None)]
 

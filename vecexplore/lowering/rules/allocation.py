@@ -6,7 +6,7 @@ from math import inf, prod
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from vecexplore.dialects import affine, gpu, memref
+from vecexplore.dialects import affine, gpu_memory, memref
 from vecexplore.dialects.attributes import Index
 from vecexplore.dialects.types import (
     DYNAMIC,
@@ -73,7 +73,7 @@ def _unused_part(t: Translator, length: int) -> Index:
 
 
 @lowers("memref.alloc", "memref.alloca", "gpu.alloc")
-def allocate(t: Translator, op: memref.Allocation | gpu.AllocOp) -> Sequence[Value]:
+def allocate(t: Translator, op: memref.Allocation | gpu_memory.AllocOp) -> Sequence[Value]:
     b, type, name = t.b, op.result.type, op.result.name_hint
     dynamic = iter(t.point(op.sizes))
     sizes = [next(dynamic) if size == DYNAMIC else size for size in shape_of(type)]
@@ -154,7 +154,7 @@ def atomic(t: Translator, op: memref.AtomicRmwOp) -> SSAValue:
 
 
 @lowers("memref.copy", "gpu.memcpy")
-def copy(t: Translator, op: memref.CopyOp | gpu.MemcpyOp) -> None:
+def copy(t: Translator, op: memref.CopyOp | gpu_memory.MemcpyOp) -> None:
     b, source, target = t.b, t.view(op.source), t.view(op.target)
 
     def move(point: Point) -> None:
@@ -164,7 +164,7 @@ def copy(t: Translator, op: memref.CopyOp | gpu.MemcpyOp) -> None:
 
 
 @lowers("gpu.memset")
-def memset(t: Translator, op: gpu.MemsetOp) -> None:
+def memset(t: Translator, op: gpu_memory.MemsetOp) -> None:
     b, target, value = t.b, t.view(op.base), t.scalar(op.value)
     _for_each_element(
         t, target.all_sizes, lambda at: store(b, value, target, address(b, target, at))

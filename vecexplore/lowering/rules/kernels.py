@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import i1, i8, i32
 from xdsl.ir import SSAValue
 
-from vecexplore.dialects import gpu
+from vecexplore.dialects import gpu, gpu_memory
 from vecexplore.dialects.attributes import Index
 from vecexplore.dialects.gpu_collectives import AllReduceOp, SubgroupReduceOp
 from vecexplore.dialects.keywords import ShuffleMode
@@ -129,7 +129,7 @@ def shuffle(t: Translator, op: gpu.ShuffleOp) -> Sequence[Value]:
 
 
 @lowers("gpu.dynamic_shared_memory")
-def dynamic_shared_memory(t: Translator, op: gpu.DynamicSharedMemoryOp) -> View:
+def dynamic_shared_memory(t: Translator, op: gpu_memory.DynamicSharedMemoryOp) -> View:
     if not isinstance(size := t.shared_bytes, int) or t.storage.launch is None:
         raise Unsupported("this needs a launch whose dynamic_shared_memory_size is a constant")
     t.dynamic_shared = t.dynamic_shared or t.storage.buffer(size, i8, "shared", "dynamic")

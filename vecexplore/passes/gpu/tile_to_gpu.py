@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 
 from vecexplore.dialects import gpu, linalg, linalg_named
 from vecexplore.dialects.attributes import Index, dense_ints
@@ -14,6 +14,7 @@ from vecexplore.dialects.types import (
 )
 from vecexplore.errors import InputError
 from vecexplore.ir.kinds import combining_op, neutral
+from vecexplore.passes.gpu.bufferize import bufferize_function
 from vecexplore.passes.gpu.grid import (
     MAX_BLOCK,
     MAX_GRID_YZ,
@@ -35,6 +36,7 @@ class TileToGpu(Pass):
     neighbouring memory. Each thread is left with a small linalg op of its own.
 
     What does not fill a tile is peeled off into a smaller tile, so every shape is static.
+    Tensors have no addresses to be neighbours in, so a function on them is bufferized first.
     """
 
     NAME = "tile-to-gpu"
@@ -54,7 +56,13 @@ func.func @f(%m: memref<2048xf32>, %x: f32) {
             raise InputError(f"a block has at most {MAX_BLOCK} threads, not {self.block}")
 
     def patterns(self) -> Sequence[Pattern]:
-        return [block_per_row.given(self), tile_per_thread.given(self)]
+        tiling = [block_per_row.given(self), tile_per_thread.given(self)]
+        return [bufferize_function.only(_has_tensors_to_tile), *tiling]
+
+
+def _has_tensors_to_tile(function: Operation) -> bool:
+    untiled = (op for op in function.walk() if isinstance(op, linalg.StructuredOp))
+    return any(op.results and not is_in_kernel(op) for op in untiled)
 
 
 @pattern

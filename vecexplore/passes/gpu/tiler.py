@@ -24,7 +24,7 @@ Tile = dict[int, int]
 class Tiler:
     def __init__(self, op: linalg.StructuredOp, rewriter: Rewriter, width: int, depth: int) -> None:
         if op.results or any(value.type.name == "tensor" for value in op.operands):
-            raise Declined("it works on tensors, which have no addresses yet: run bufferize first")
+            raise Declined("it works on tensors that could not be given buffers")
         if any(e.writes for inner in op.body.ops for e in effects(inner)):
             raise Declined("its body writes memory or calls a function, so the order may matter")
         if 0 in op.loop_sizes:
