@@ -1,8 +1,7 @@
 """Which thread holds which element of a value, found by running the kernel."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,53 +9,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
+from vecexplore.analysis import fragments, warp_layouts
+from vecexplore.analysis.layout import Coordinate, Layout
 from vecexplore.analysis.provenance import NOWHERE, Tags
 from vecexplore.analysis.recording import Holding, Recording, Touch, record
 from vecexplore.dialects.types import shape_of
 from vecexplore.errors import InputError
 from vecexplore.reference.memory import cells_of
 from vecexplore.reference.values import Buffer, Varied, View, spread, take
-
-Coordinate = tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where a value's elements are, among the threads of one block."""
-
-    lanes: list[list[Coordinate | None]] = field(repr=False)
-    """For each thread, its elements in register order. A thread that is elsewhere has none.
-
-    None is a register with no element of the buffer in it, such as one that is masked off.
-    """
-    shape: tuple[int, ...]
-    """The shape that the coordinates are in."""
-    buffer: SSAValue | None = field(repr=False)
-    """The memref or tensor that has that shape. None if the coordinates are the value's own."""
-    trip: int = 0
-    trips: int = 1
-    """How many of the times that it was reached were recorded. 0 if it never was."""
-    values: list[list[Any]] | None = field(default=None, repr=False, compare=False)
-    """For a scalar or vector, the number in each register."""
-
-    @property
-    def threads(self) -> int:
-        return len(self.lanes)
-
-    def owners(self, coordinate: Sequence[int] | int) -> list[tuple[int, int]]:
-        """The thread and register of each copy of an element."""
-        key = tuple(np.atleast_1d(coordinate).tolist())
-        return list(self._owners.get(key, ()))
-
-    @cached_property
-    def _owners(self) -> dict[Coordinate, list[tuple[int, int]]]:
-        found: dict[Coordinate, list[tuple[int, int]]] = {}
-        for thread, registers in enumerate(self.lanes):
-            for register, coordinate in enumerate(registers):
-                if coordinate is not None:
-                    found.setdefault(coordinate, []).append((thread, register))
-        return found
-
 
 Part = tuple[np.ndarray, Tags]
 """Some threads, and the place of each register of each."""
@@ -100,7 +60,12 @@ class Observation:
             raise InputError(f"there is no trip {trip}: trips 0 to {len(visits) - 1} are recorded")
         if isinstance(target, Operation):
             return self._of_access(visits[trip], operand, trip, len(visits))
-        return self._of_value(target, visits[trip], trip, len(visits))
+        plain = self._of_value(target, visits[trip], trip, len(visits))
+        special = (
+            each.layout_of(self.recording, target, trip, plain)
+            for each in (fragments, warp_layouts)
+        )
+        return next(filter(None, special), plain)
 
     def _of_access(self, touches: list[Touch], operand: int | None, *trips: int) -> Layout:
         wanted = touches[0].operand if operand is None else operand

@@ -17,17 +17,19 @@ from vecexplore.dialects import (
     linalg,
     linalg_named,
     memref,
+    mma,
     scf,
     scf_syntax,
     tensor,
     vector,
     vector_math,
     vector_memory,
+    warp,
 )
 
 _OURS: tuple[ModuleType, ...] = (
     *(affine, arith, gpu, gpu_collectives, linalg, linalg_named, memref),
-    *(scf, scf_syntax, tensor, vector, vector_math, vector_memory),
+    *(scf, scf_syntax, tensor, vector, vector_math, vector_memory, warp, mma),
 )
 
 _BORROWED: list[type[Operation]] = [*func.Func.operations, ub.PoisonOp]
@@ -43,7 +45,7 @@ def new_context() -> Context:
     context.load_dialect(Builtin)
     for op in OPS.values():
         context.load_op(op)
-    for attribute in (*Arith.attributes, *ub.UB.attributes, *keywords.ALL):
+    for attribute in (*Arith.attributes, *ub.UB.attributes, *keywords.ALL, *mma.ATTRIBUTES):
         context.load_attr_or_type(attribute)
     context.load_attr_or_type(gpu.AsyncToken)
     return context

@@ -1,5 +1,6 @@
 """Every pass, by name."""
 
+from vecexplore.passes import mma, warp
 from vecexplore.passes.cleanup.canonicalize import Canonicalize
 from vecexplore.passes.cleanup.cse import Cse
 from vecexplore.passes.cleanup.licm import Licm
@@ -38,6 +39,8 @@ GROUPS: dict[str, list[list[type[Pass]]]] = {
             *(drop_unit_dims, flatten_transfers),
         )
     ],
+    "Warps": warp.FAMILIES,
+    "Tensor cores": mma.FAMILIES,
 }
 """Under each heading, each pass: first under our name, then under MLIR's if it has one."""
 

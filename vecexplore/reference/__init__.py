@@ -1,7 +1,7 @@
 """What each op means, in NumPy: the judge of the passes, the lowering and the back ends."""
 
 # Importing these gives their ops a meaning.
-from vecexplore.reference import collectives, linalg, parallel, reductions  # noqa: F401
+from vecexplore.reference import collectives, linalg, mma, parallel, reductions, warp  # noqa: F401
 from vecexplore.reference.execution import MAX_STEPS, Execution, run
 
 __all__ = ["MAX_STEPS", "Execution", "run"]

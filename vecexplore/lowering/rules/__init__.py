@@ -7,11 +7,13 @@ from vecexplore.lowering.rules import (
     indices,
     kernels,
     linalg,
+    mma,
     output,
     vector_math,
     vector_memory,
     vector_shapes,
     views,
+    warp,
 )
 
 __all__ = [
@@ -21,9 +23,11 @@ __all__ = [
     "indices",
     "kernels",
     "linalg",
+    "mma",
     "output",
     "vector_math",
     "vector_memory",
     "vector_shapes",
     "views",
+    "warp",
 ]

@@ -1,0 +1,5 @@
+"""Layouts."""
+
+
+def layout_of(recording, value, trip, plain):
+    return None

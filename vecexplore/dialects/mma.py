@@ -1,0 +1,4 @@
+"""Matrix fragments."""
+
+OPS: list = []
+ATTRIBUTES: list = []

@@ -1,0 +1,3 @@
+"""Warp regions."""
+
+OPS: list = []

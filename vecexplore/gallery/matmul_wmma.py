@@ -1,0 +1,3 @@
+"""A kernel."""
+
+KERNELS: tuple = ()

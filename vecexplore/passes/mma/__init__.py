@@ -1,0 +1,3 @@
+"""Passes."""
+
+FAMILIES: list = []
