@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+import vecexplore as vx
 from tests.reference.support import SHARED, function, launch, load, zeros
 from vecexplore.analysis.memory import accesses
+from vecexplore.analysis.padding import paddings
 from vecexplore.errors import KernelFault
 
 X = "memref<64x256xf32>"
@@ -44,6 +46,55 @@ def test_bank_conflicts(pitch, indices, width, ways):
     body = f"%v = vector.load %tile[{indices}] : {tile}, vector<{width}xf32>"
     (access,) = found(launch(body, buffers=f"workgroup(%tile : {tile})"))
     assert (access.space, access.bank_conflict_ways) == ("shared", ways)
+
+
+def shared_load(type, width, index):
+    tile = f"memref<4096x{type}, {SHARED}>"
+    body = f"""%at = affine.apply affine_map<(t) -> ({index})>(%tx)
+    %v = vector.load %tile[%at] : {tile}, vector<{width}x{type}>"""
+    return found(launch(body, buffers=f"workgroup(%tile : {tile})"))[0]
+
+
+@pytest.mark.parametrize(
+    ("type", "width", "index", "turns"),
+    [
+        ("f16", 1, "t", [1]),  # two lanes in each word
+        ("i8", 1, "t * 128", [32]),
+        ("f32", 1, "t floordiv 16 * 32", [2]),  # two words, each for sixteen lanes
+        ("f64", 1, "t", [1, 1]),
+        ("f64", 1, "t * 2", [2, 2]),
+        ("f64", 1, "t mod 16 + t floordiv 16 * 64", [1, 1]),  # the halves never meet
+        ("f32", 2, "t floordiv 2 * 2 + t mod 2 * 32", [2, 2]),
+        ("f32", 4, "t mod 8 * 4 + t floordiv 8 * 128", [1, 1, 1, 1]),
+        ("f16", 8, "t * 64", [8, 8, 8, 8]),
+        ("f32", 4, "0", [1, 1, 1, 1]),
+    ],
+)  # fmt: skip
+def test_turns_of_whole_half_and_quarter_warps(type, width, index, turns):
+    access = shared_load(type, width, index)
+    assert [request.turns for request in access.requests] == [turns]
+    assert access.bank_conflict_ways == max(turns)
+
+
+@pytest.mark.parametrize(
+    ("width", "index", "widths", "ways"),
+    [(4, "t * 4 + 1", [4] * 4, 4), (4, "t * 4 + 2", [8, 8], 2), (3, "t * 4", [8, 4], 4)],
+)
+def test_a_vector_that_no_one_instruction_can_move_is_several_requests(width, index, widths, ways):
+    access = shared_load("f32", width, index)
+    assert [request.width for request in access.requests] == widths
+    assert (access.bytes_per_lane, access.bank_conflict_ways) == (4 * width, ways)
+
+
+@pytest.mark.parametrize("width", [1, 2, 4])
+def test_the_forecast_for_padding_is_what_the_padded_kernel_does(width):
+    def shared(pad):
+        stage = vx.trace("transpose", width=width, pad=pad)[-1]
+        return [access for access in stage.accesses() if access.space == "shared"]
+
+    plain = shared(0)
+    for each in paddings(plain[0], plain)[1:4]:
+        assert each.ways == max(access.bank_conflict_ways for access in shared(each.extra))
 
 
 def test_masked_and_absent_lanes_touch_nothing():

@@ -1,4 +1,5 @@
 import re
+from html import escape
 from xml.etree import ElementTree
 
 import pytest
@@ -10,7 +11,8 @@ from vecexplore.analysis.lanes import Layout
 from vecexplore.render.cells import stage_html
 from vecexplore.render.diff import PAGE, diff_html
 from vecexplore.render.graph import graph_svg
-from vecexplore.render.lanes import MAX_CELLS, lanes_html
+from vecexplore.render.grid import MAX_CELLS
+from vecexplore.render.lanes import lanes_html
 from vecexplore.render.layout import lay_out
 
 AWKWARD = '<b>"a" &amp; \\N }</b>\\'
@@ -63,10 +65,21 @@ def test_every_line_of_a_long_diff_is_reached_by_its_buttons_a_page_at_a_time():
 def test_lanes_labels_each_element_and_marks_shared_ones():
     html = lanes_html(Layout([[(0,), (1,)], [(1,), (2,)]], (4,), None), "%x")
     assert re.findall(r"<td[^>]*>([^<]*)</td>", html) == ["0", "0+", "1", ""]
-    assert "%x[1]: thread 0, register 1; thread 1, register 0" in html
+    assert "%x[1]: thread 0 (warp 0, lane 0), register 1; thread 1 (warp 0, lane 1), reg" in html
+
+
+def test_lanes_shows_a_note_repeated_registers_and_lanes_that_hold_nothing():
+    lanes = [[(0, 0), (0, 0)], [(0, 1), None], [None, None], []]
+    html = lanes_html(Layout(lanes, (16, 16), None, note=AWKWARD), AWKWARD)
+    assert escape(AWKWARD) in html and '<b>"a"' not in html
+    assert re.findall(r'<td[^>]*class="([^"]*)"', html) == ["vx-twice", ""]
+    strip = re.findall(r'<i [^>]*class="(vx-\w+)" data-tip|<i class="(vx-\w+)" data-tip', html)
+    assert list(map("".join, strip)) == ["vx-partly", "vx-off", "vx-absent"]
 
 
 def test_lanes_draws_only_part_of_a_big_buffer():
     lanes = [[(row, 4000 + thread) for row in range(500)] for thread in range(32)]
     html = lanes_html(Layout(lanes, (4096, 4096), None), "%x")
     assert html.count("<td") == MAX_CELLS and "%x[0, 4000:4032]" in html and "500 rows" in html
+    last = lanes_html(Layout(lanes, (4096, 4096), None), "%x", first_row=448)
+    assert "%x[499, 4000:4032]" in last and "Earlier rows" in last and "Later rows" not in last

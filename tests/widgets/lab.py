@@ -87,6 +87,18 @@ def open_lesson(browser, url):
     return page, outside
 
 
+def run_cell(page, code):
+    """Runs `code` in a new cell below the active one."""
+    page.evaluate(
+        """async (code) => {
+            await jupyterapp.commands.execute("notebook:insert-cell-below");
+            jupyterapp.shell.currentWidget.content.activeCell.model.sharedModel.setSource(code);
+            await jupyterapp.commands.execute("notebook:run-cell");
+        }""",
+        code,
+    )
+
+
 def switch_theme(page, name):
     command(page, "apputils:change-theme", theme=name)
     page.locator(f'body[data-jp-theme-name="{name}"]').wait_for(state="attached")

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from tests.support import tool
-from tests.widgets.lab import OFFLINE, ROOT, lab, open_lesson, switch_theme
+from tests.widgets.kernels import BUTTERFLY, FAULTS
+from tests.widgets.lab import OFFLINE, ROOT, lab, open_lesson, run_cell, switch_theme
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -24,9 +25,9 @@ def lesson(tmp_path):
 
 
 class Student:
-    def __init__(self, page):
+    def __init__(self, page, nth=0):
         self.page = page
-        self.widget = page.locator(".jp-OutputArea .vx-explorer")
+        self.widget = page.locator(".jp-OutputArea .vx-explorer").nth(nth)
         self.panel = self.widget.get_by_role("tabpanel")
         self.stage = self.widget.locator('[aria-current="step"]')
 
@@ -61,11 +62,22 @@ def look_at_each_view(student):
     student.open("Lanes")
     expect(student.panel).to_contain_text("thread 0: %x[0, 0:4]")
     student.panel.locator('td[data-t="1"]').nth(2).hover()
-    expect(student.panel).to_contain_text("%x[0, 6]: thread 1, register 2")
+    expect(student.panel).to_contain_text(
+        re.compile(r"%x\[0, 6\] = -?\d: thread 1 \(warp 0, lane 1\), register 2")
+    )
+    lanes = student.panel.get_by_role("group", name="Warps")
+    expect(lanes.locator(".vx-kin")).to_have_text(["1"])
+    lanes.locator('[data-t="35"]').hover()
+    expect(student.panel).to_contain_text("thread 35 (warp 1, lane 3) has %x[0, 140:144]")
+    expect(student.panel.locator("td.vx-kin")).to_have_text(["35"] * 4)
+    student.photograph("lane")
+    student.field("Block x").select_option("5")
+    expect(student.panel).to_contain_text("thread 0: %x[5, 0:4]")
+    student.field("Block x").select_option("0")
     student.field("Loop trip").select_option("1")
     expect(student.panel).to_contain_text("thread 0: %x[0, 256:260]")
     student.open("Memory")
-    expect(student.panel.locator("tbody")).to_contain_text("vector.transfer_read")
+    expect(student.panel.get_by_role("table")).to_contain_text("vector.transfer_read")
     student.open("Code")
     expect(student.panel).to_contain_text("__global__")
     student.press("Lowered IR")
@@ -110,12 +122,82 @@ def run_at_two_widths(student):
     expect(student.widget.get_by_role("alert")).to_be_hidden()
 
 
+def walk_a_butterfly(student):
+    student.open("Lanes")
+    student.press("Shuffles")
+    into_lane_5 = student.panel.locator('.vx-arrow[data-to="5"]')
+    expect(into_lane_5).to_have_attribute("data-from", "4")
+    student.press("Next shuffle")
+    expect(into_lane_5).to_have_attribute("data-from", "7")
+    student.page.keyboard.press("Enter")
+    expect(into_lane_5).to_have_attribute("data-from", "1")
+    student.open("Diff")
+    expect(student.panel.locator(".vx-selected").first).to_have_text("%theirs")
+    student.open("Lanes")
+    student.panel.locator('svg [data-t="5"] rect').last.hover()
+    expect(student.panel).to_contain_text(
+        re.compile(r"lane 5 has -?\d+ and gets -?\d+ from lane 1")
+    )
+
+
+def pad_a_transpose(student):
+    student.open("Memory")
+    expect(student.panel).to_contain_text("32-way bank conflict")
+    expect(student.panel.locator(".vx-banks tr td:nth-of-type(1)[data-t]")).to_have_count(32)
+    student.panel.locator("tbody tr", has_text="32-way").click()
+    student.photograph("conflict")
+    student.field("pad").select_option("1")
+    expect(student.panel).to_contain_text("No bank conflict")
+    expect(student.panel.locator(".vx-banks tr")).to_have_count(2)
+    student.photograph("padded")
+    student.open("Lanes")
+    expect(student.panel).to_contain_text("thread 0: %tile[0, 0]")
+    student.field("pad").select_option("0")
+    student.field("width").select_option("4")
+    student.open("Memory")
+    expect(student.panel).to_contain_text("8-way bank conflict")
+
+
+def ask_what_fed_an_output(student):
+    student.open("Lanes")
+    student.field("Show").select_option(
+        student.field("Show").locator("option").last.get_attribute("value")
+    )
+    student.panel.locator('td[data-tip^="%c[1, 6]"]').click()
+    expect(student.panel).to_contain_text("fed by %a[1, 0:4] and %b[0:4, 6] and %c[1, 6]")
+    student.panel.locator('.vx-output td[data-tip^="%c[3, 2]"]').click()
+    expect(student.panel).to_contain_text("fed by %a[3, 0:4] and %b[0:4, 2] and %c[3, 2]")
+    expect(student.panel.locator(".vx-feeds")).to_have_count(9)
+
+
+def find_a_race(student):
+    expect(student.panel.locator(".vx-row.vx-faulty")).to_contain_text(
+        ["memref.store", "memref.load"]
+    )
+    student.open("Memory")
+    expect(student.panel.locator("tr.vx-faulty")).to_contain_text("%tile")
+    student.open("Diff")
+
+
+CELLS = {
+    "shuffle": (f"vx.explore({BUTTERFLY!r}, '')", walk_a_butterfly),
+    "banks": ("vx.explore('transpose', width=1)", pad_a_transpose),
+    "inputs": ("e = vx.explore('matmul', m=4, n=8, k=4); e.index = 3; e", ask_what_fed_an_output),
+    "race": (f"vx.explore({FAULTS['race'][0]!r}, '')", find_a_race),
+}
+
+
 def test_a_student_steps_looks_and_runs(lesson):
     page, outside = lesson
     student, errors = Student(page), []
     page.on("pageerror", lambda error: errors.append(error))
     for act in (step, look_at_each_view, follow_a_value, give_a_bad_size, run_at_two_widths):
         act(student)
+    others = {name: Student(page, nth) for nth, name in enumerate(CELLS, 1)}
+    for name, (code, act) in CELLS.items():
+        run_cell(page, code)
+        act(others[name])
+        others[name].photograph(f"{name}-light")
     assert not errors
     for theme in ("Light", "Dark"):
         if theme == "Dark":
@@ -124,4 +206,6 @@ def test_a_student_steps_looks_and_runs(lesson):
             student.open(tab)
             expect(student.panel.locator(".vx-problem")).to_have_count(0)
             student.photograph(f"{tab}-{theme}".lower())
+    for name, other in others.items():
+        other.photograph(f"{name}-dark")
     assert not outside

@@ -42,7 +42,8 @@ def test_a_stage_with_no_launch_says_so():
 
 def test_a_fault_shows_in_the_strip_and_in_the_views_that_run_the_kernel():
     explorer = vx.explore(OUT_OF_BOUNDS, "cse")
-    assert "vx-problem" in shown(explorer, "Lanes")
+    assert "Fault: out-of-bounds, at line 4" in shown(explorer, "Lanes")
+    assert "before any load or store" in shown(explorer, "Memory")
     assert [verdict["status"] for verdict in explorer._verdicts] == ["fault", "unchecked"]
     assert "vx-problem" not in shown(explorer, "Graph")
 

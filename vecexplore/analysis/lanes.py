@@ -78,7 +78,13 @@ class Observation:
         if not parts:
             raise InputError(f"this op does not read or write its operand {operand}")
         buffer = next(touch.view.buffer for touch in touches if touch.operand == wanted)
-        return self._placed(parts, touches[0].threads, buffer, *trips)
+        numbers: list[list[Any]] = [[] for _ in range(touches[0].threads)]
+        for touch in touches:
+            if touch.operand == wanted and touch.values is not None:
+                for lane, row in zip(touch.lanes, touch.values):
+                    numbers[lane] = np.reshape(row, -1).tolist()
+        values = numbers if any(numbers) else None
+        return self._placed(parts, touches[0].threads, buffer, *trips, values=values)
 
     def _of_value(self, value: SSAValue, held: Holding, *trips: int) -> Layout:
         provenance = self.recording.provenance

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -19,6 +20,41 @@ WIDEST_BYTES = 16
 """The most that one lane moves in one request."""
 COUNTED_REQUESTS = 512
 """A whole-tile access repeats itself, so its first requests stand for the rest."""
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What one instruction of a warp asks for."""
+
+    lanes: np.ndarray
+    addresses: np.ndarray
+    """With `lanes`, one entry for each byte that moves."""
+    width: int
+    """The bytes that one lane moves."""
+
+    @property
+    def served_together(self) -> int:
+        """Shared memory serves 64-bit accesses by half warps, and 128-bit ones by quarters."""
+        return WARP_SIZE >> (max(1, -(-self.width // BANK_BYTES)) - 1).bit_length()
+
+    @cached_property
+    def turns(self) -> list[int]:
+        """For each part of the warp, the most words in one bank. Lanes share a word for free."""
+        phases = self.lanes // self.served_together
+        phase, word = np.unique(np.stack([phases, self.addresses // BANK_BYTES]), axis=1)
+        return [int(np.bincount(word[phase == each] % BANKS).max()) for each in np.unique(phase)]
+
+    @property
+    def ways(self) -> int:
+        return max(self.turns)
+
+    @property
+    def sectors(self) -> int:
+        return len(np.unique(self.addresses // SECTOR_BYTES))
+
+    @property
+    def fewest_sectors(self) -> int:
+        return -(-len(np.unique(self.addresses)) // SECTOR_BYTES)
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,6 +79,8 @@ class Access:
     operand: int = 0
     """Which of the accesses of a linalg op or a copy this is."""
     warp: int = 0
+    requests: Sequence[Request] = field(default=(), compare=False)
+    touches: Sequence[Touch] = field(default=(), compare=False)
 
     def __repr__(self) -> str:
         cost = {
@@ -53,14 +91,6 @@ class Access:
             else ", no bank conflict",
         }.get(self.space, "")
         return f"<{self.op}: {self.space} {self.kind}, {self.bytes_per_lane} bytes a lane{cost}>"
-
-
-@dataclass(frozen=True)
-class _Request:
-    lanes: np.ndarray
-    addresses: np.ndarray
-    """With `lanes`, one entry for each byte that moves."""
-    width: int
 
 
 def _runs(cells: np.ndarray, span: int, longest: int) -> Iterator[list[int]]:
@@ -77,27 +107,40 @@ def _runs(cells: np.ndarray, span: int, longest: int) -> Iterator[list[int]]:
     yield run
 
 
-def _requests(op: Operation, touch: Touch, rows: np.ndarray) -> Iterator[_Request]:
+def _aligned(run: list[int], starts: np.ndarray, size: int) -> Iterator[list[int]]:
+    """An instruction moves a power of two of bytes, from a multiple of that in every lane."""
+    bits = int(np.bitwise_or.reduce(starts, initial=WIDEST_BYTES))
+    longest = max(1, (bits & -bits) // size)
+    while run:
+        count = 1 << min(longest, len(run)).bit_length() - 1
+        yield run[:count]
+        run = run[count:]
+
+
+def _requests(op: Operation, touch: Touch, rows: np.ndarray) -> Iterator[Request]:
     view = touch.view
     size, cell_bytes = view.dtype.itemsize, view.allocation.cells.itemsize
     cells, on = (array[rows].reshape(len(rows), -1) for array in (touch.cells, touch.on))
     # Linalg ops, copies and gathers go element by element, however those happen to lie.
     by_element = not hasattr(op, "base") or hasattr(op, "offsets")
-    for run in _runs(cells, view.span, 1 if by_element else WIDEST_BYTES // size):
-        lane, register = np.nonzero(on[:, run])
-        if len(lane):
-            first = cells[:, run][lane, register] * cell_bytes
-            addresses = (first[:, None] + np.arange(size)).ravel()
-            lanes = np.repeat(touch.lanes[rows][lane] % WARP_SIZE, size)
-            yield _Request(lanes, addresses, len(run) * size)
+    for whole in _runs(cells, view.span, 1 if by_element else WIDEST_BYTES // size):
+        starts = cells[on[:, whole].any(axis=1), whole[0]] * cell_bytes
+        for run in _aligned(whole, starts, size):
+            lane, register = np.nonzero(on[:, run])
+            if len(lane):
+                first = cells[:, run][lane, register] * cell_bytes
+                addresses = (first[:, None] + np.arange(size)).ravel()
+                lanes = np.repeat(touch.lanes[rows][lane] % WARP_SIZE, size)
+                yield Request(lanes, addresses, len(run) * size)
 
 
-def _conflict_ways(request: _Request) -> int:
-    """Wide accesses are served by half or quarter warps. Lanes that want one word share it."""
-    served_together = WARP_SIZE >> (max(1, -(-request.width // BANK_BYTES)) - 1).bit_length()
-    phases = request.lanes // served_together
-    phase, word = np.unique(np.stack([phases, request.addresses // BANK_BYTES]), axis=1)
-    return int(np.bincount(phase * BANKS + word % BANKS).max())
+def requests_of(op: Operation, touches: Sequence[Touch], warp: int) -> list[Request]:
+    found: list[Request] = []
+    for touch in touches:
+        rows = np.flatnonzero(touch.lanes // WARP_SIZE == warp)
+        if len(rows) and touch.cells.size:
+            found += islice(_requests(op, touch, rows), COUNTED_REQUESTS)
+    return found
 
 
 def _mean(counts: Sequence[int]) -> float:
@@ -113,31 +156,28 @@ def _access(op: Operation, touches: list[Touch]) -> Access:
     elements: list[list[int]] = [
         [] for _ in range(touches[0].threads)[warp * WARP_SIZE :][:WARP_SIZE]
     ]
-    requests: list[_Request] = []
     for touch in touches:
         rows = np.flatnonzero(touch.lanes // WARP_SIZE == warp)
         for row in rows:
             flat = np.asarray(touch.cells[row])[touch.on[row]] // view.span
             elements[touch.lanes[row] % WARP_SIZE] = flat.tolist()
-        if len(rows) and touch.cells.size:
-            requests += islice(_requests(op, touch, rows), COUNTED_REQUESTS)
-    space = view.allocation.space
-    moved = [np.unique(request.addresses) for request in requests if space == "global"]
+    space, requests = view.allocation.space, requests_of(op, touches, warp)
+    to_global, to_shared = (requests if space == each else [] for each in ("global", "shared"))
     return Access(
         op=op.name,
         operation=op,
         kind="load" if touches[0].kind == "load" else "store",
         space=space,
         bytes_per_lane=max(len(set(lane)) for lane in elements) * view.dtype.itemsize,
-        sectors_per_request=_mean([len(np.unique(bytes // SECTOR_BYTES)) for bytes in moved]),
-        fewest_sectors=_mean([-(-len(bytes) // SECTOR_BYTES) for bytes in moved]),
-        bank_conflict_ways=max(map(_conflict_ways, requests), default=1)
-        if space == "shared"
-        else 1,
+        sectors_per_request=_mean([request.sectors for request in to_global]),
+        fewest_sectors=_mean([request.fewest_sectors for request in to_global]),
+        bank_conflict_ways=max((request.ways for request in to_shared), default=1),
         elements=elements,
         buffer=view.buffer.value,
         operand=touches[0].operand,
         warp=warp,
+        requests=requests,
+        touches=touches,
     )
 
 

@@ -11,13 +11,14 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from vecexplore.analysis.provenance import NOWHERE, Provenance, Tags, is_data, leading
+from vecexplore.dialects.gpu import WARP_SIZE
 from vecexplore.errors import InputError, KernelFault
 from vecexplore.ir.symbols import find_symbol
 from vecexplore.reference import MAX_STEPS
 from vecexplore.reference.elementwise import ELEMENTWISE
 from vecexplore.reference.execution import run_on
 from vecexplore.reference.machine import MOVES, Frame, Machine, Step
-from vecexplore.reference.values import Value, View, spread
+from vecexplore.reference.values import Value, View, padded, spread
 
 RECORDED_OPS, RECORDED_ELEMENTS = 1500, 4_000_000
 """Past this many repeated ops, or elements, only the first trip of each op is recorded."""
@@ -36,6 +37,8 @@ class Touch:
     lanes: np.ndarray
     cells: np.ndarray
     on: np.ndarray
+    values: np.ndarray | None = None
+    """The numbers that move, where no result of the op holds them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,22 @@ class Holding:
     tags: Tags | None
 
 
+@dataclass(frozen=True, eq=False)
+class Shuffle:
+    """One trip of a `gpu.shuffle`. The arrays have a row for each of `lanes`."""
+
+    op: Operation
+    trip: int
+    warp_size: int
+    lanes: np.ndarray
+    sources: np.ndarray
+    """The thread that each one reads."""
+    valid: np.ndarray
+    """False where the lane asked for is out of range, so that a thread keeps its own value."""
+    offered: np.ndarray
+    received: np.ndarray
+
+
 @dataclass(eq=False)
 class Recording:
     """Each list has an entry for each time that the op or value was reached."""
@@ -56,6 +75,12 @@ class Recording:
     touches: dict[Operation, list[list[Touch]]] = field(default_factory=lambda: defaultdict(list))
     holdings: dict[SSAValue, list[Holding]] = field(default_factory=lambda: defaultdict(list))
     provenance: Provenance = field(default_factory=Provenance)
+    shuffles: list[Shuffle] = field(default_factory=list)
+    """In the order in which they ran."""
+    grid: tuple[int, ...] = (1, 1, 1)
+    """The most blocks that any launch has along each axis."""
+    fault: KernelFault | None = None
+    """What cut the run short, if `record` was told to keep such a run."""
 
 
 def callee_of(op: Any) -> Operation | None:
@@ -89,6 +114,19 @@ def _flows(op: Any) -> Iterator[Flow]:
         yield op.arguments, callee.regions[0].blocks[0].args
 
 
+def _moving(frame: Frame, op: Any, kind: str, view: View, cells: np.ndarray) -> np.ndarray | None:
+    """What a store is about to write, or a linalg op or a copy about to read."""
+    if kind == "store" and isinstance(stored := getattr(op, "value", None), SSAValue):
+        held = frame[id(stored)]
+        fits = isinstance(held, np.ndarray) and held.shape[1:] == cells.shape[1:]
+        return held if fits else None
+    # A tensor's view is where an update in place would be, and its data may be elsewhere.
+    in_place = view.buffer.value.type.name == "memref" and view.span == 1
+    if kind == "load" and not op.results and in_place and view.allocation.cells.size:
+        return view.allocation.cells.take(cells + padded(view.start, cells.ndim), mode="clip")
+    return None
+
+
 class _Recorder(Machine):
     def __init__(self, entry: FuncOp, block: tuple[int, int, int], alone: bool) -> None:
         super().__init__(races=False, max_steps=MAX_STEPS)
@@ -120,6 +158,8 @@ class _Recorder(Machine):
         frame.update(zip(map(id, block.args), arguments))
         if (part := self._watched_part(frame, block)) is None:
             return super().run_block(frame, block, arguments)
+        if (launch := frame.threads.launch) is not None and launch.on_gpu:
+            self.recording.grid = tuple(map(max, self.recording.grid, launch.grid))
         for argument in block.args:
             self._define(part, argument, self._handed_to(part, argument))
         yielded = super().run_block(frame, block, arguments)
@@ -139,11 +179,22 @@ class _Recorder(Machine):
             return
         if touches:
             self.recording.touches[op].append(touches)
+        if op.name == "gpu.shuffle":
+            self._note_shuffle(part, step)
         if op.name == "func.call" and (callee := callee_of(op)) is not None:
             self._hand_on(part, [(callee.regions[0].blocks[0].last_op.operands, op.results)])  # type: ignore[union-attr]
         found = self._through_memory(part, op, touches) if touches else self._computed(part, step)
         for at, result in enumerate(op.results):
             self._define(part, result, found[at] if at < len(found) else None)
+
+    def _note_shuffle(self, part: Frame, step: Step) -> None:
+        """Shuffling the threads' own numbers shows who reads whom."""
+        offered, offset, width = (part[key] for key in step.operands)
+        lanes, trip = part.threads.lane, len(self.recording.holdings.get(step.op.results[0], ()))
+        assert lanes is not None
+        found = [*step.action(part, lanes, offset, width), offered, part[step.results[0]]]
+        size, columns = max(WARP_SIZE, int(width.max())), (spread(a, part.count) for a in found)
+        self.recording.shuffles.append(Shuffle(step.op, trip, size, lanes, *columns))
 
     def accessed(
         self,
@@ -159,10 +210,13 @@ class _Recorder(Machine):
         if self.touches is None or lane is None or not len(rows := np.flatnonzero(lane >= 0)):
             return
         cells, on = np.broadcast_arrays(cells, True if mask is None else mask)
+        values = _moving(frame, op, kind, view, cells)
         if frame.count > 1:
             cells, on = spread(cells, frame.count)[rows], spread(on, frame.count)[rows]
+            values = None if values is None else spread(values, frame.count)[rows]
         self.elements += cells.size
-        self.touches.append(Touch(kind, operand, view, frame.threads.width, lane[rows], cells, on))
+        width = frame.threads.width
+        self.touches.append(Touch(kind, operand, view, width, lane[rows], cells, on, values))
 
     def _tags_of(self, part: Frame, value: SSAValue | None) -> Tags | None:
         tags, threads = None if value is None else self.tags.get(value), part.threads
@@ -254,15 +308,29 @@ class _Recorder(Machine):
 
 
 def record(
-    module: ModuleOp, entry: FuncOp, arguments: Sequence[Any], block: Sequence[int] = (0, 0, 0)
+    module: ModuleOp,
+    entry: FuncOp,
+    arguments: Sequence[Any],
+    block: Sequence[int] = (0, 0, 0),
+    keep_faulty: bool = False,
 ) -> Recording:
-    """Run `entry`, watching `block` of each launch, or the nearest one that a launch has."""
+    """Run `entry`, watching `block` of each launch, or the nearest one that a launch has.
+
+    With `keep_faulty`, a run that faults gives all that came before the fault.
+    """
     if not 1 <= len(block) <= 3 or min(block) < 0:
         raise InputError(f"a block is up to three ids (x, y, z) of 0 or more, not {tuple(block)}")
     x, y, z, *_ = (*block, 0, 0)
     try:
-        run_on(recorder := _Recorder(entry, (x, y, z), alone=True), entry, arguments)
-    except KernelFault:
+        run_on(alone := _Recorder(entry, (x, y, z), alone=True), entry, arguments)
+        return alone.recording
+    except KernelFault as fault:
+        alone.recording.fault = fault
+    try:
         # Later code may have needed what the other blocks write. A true fault comes again.
-        run_on(recorder := _Recorder(entry, (x, y, z), alone=False), entry, arguments)
-    return recorder.recording
+        run_on(together := _Recorder(entry, (x, y, z), alone=False), entry, arguments)
+    except KernelFault:
+        if keep_faulty:
+            return alone.recording
+        raise
+    return together.recording

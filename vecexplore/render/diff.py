@@ -5,6 +5,7 @@ from itertools import groupby, zip_longest
 
 from vecexplore.analysis.diff import Diff, Row, Side
 from vecexplore.analysis.keys import line_key
+from vecexplore.render.faults import Fault
 from vecexplore.render.markup import bar, counted, key, option_button
 from vecexplore.render.syntax import Link, highlight
 
@@ -43,7 +44,11 @@ def _abreast(rows: Sequence[Row]) -> Iterator[tuple[Row | None, Row | None]]:
             yield from zip(run, run)
 
 
-def _rows(rows: Sequence[Row], renamed: dict[str, str] | None) -> str:
+def _fault_at(row: Row | None, fault: Fault | None) -> str:
+    return fault.at(row.after.number) if fault and row and row.after else ""
+
+
+def _rows(rows: Sequence[Row], renamed: dict[str, str] | None, fault: Fault | None) -> str:
     """Without `renamed`, only the new side."""
 
     def old_half(row: Row | None) -> str:
@@ -56,15 +61,18 @@ def _rows(rows: Sequence[Row], renamed: dict[str, str] | None) -> str:
     def new_half(row: Row | None) -> str:
         return _half(row.after, row.kind) if row else _half(None, "")
 
-    return "".join(
-        f'<div class="vx-row">{old_half(old)}{new_half(new)}</div>' for old, new in _abreast(rows)
-    )
+    def line(old: Row | None, new: Row | None) -> str:
+        words = _fault_at(new, fault)
+        style = "vx-row" + " vx-faulty" * bool(words)
+        return f'<div class="{style}">{old_half(old)}{new_half(new)}</div>{words}'
+
+    return "".join(line(*pair) for pair in _abreast(rows))
 
 
-def _runs(rows: Sequence[Row]) -> Iterator[tuple[range, bool]]:
+def _runs(rows: Sequence[Row], fault: Fault | None) -> Iterator[tuple[range, bool]]:
     """Runs of rows, and whether each is folded."""
     start = 0
-    for same, group in groupby(rows, lambda row: row.kind == "same"):
+    for same, group in groupby(rows, lambda row: row.kind == "same" and not _fault_at(row, fault)):
         stop = start + len(list(group))
         fold = range(start + CONTEXT * (start > 0), stop - CONTEXT * (stop < len(rows)))
         if same and len(fold) >= SHORTEST_FOLD:
@@ -76,12 +84,19 @@ def _runs(rows: Sequence[Row]) -> Iterator[tuple[range, bool]]:
 
 
 def _page(
-    rows: Sequence[Row], renamed: dict[str, str] | None, asked: int | None, folds: bool
+    rows: Sequence[Row],
+    renamed: dict[str, str] | None,
+    asked: int | None,
+    folds: bool,
+    fault: Fault | None,
 ) -> str:
     """The rows from `asked` on, until the page is full, and buttons for the rest."""
+    if asked is None and fault is not None:
+        far = (n for n, row in enumerate(rows) if row.after and row.after.number == fault.line)
+        asked = next((n - CONTEXT for n in far if n >= PAGE), None)
     start = asked or 0
     html, room, at = [], PAGE, start
-    for run, folded in _runs(rows) if folds else [(range(len(rows)), False)]:
+    for run, folded in _runs(rows, fault) if folds else [(range(len(rows)), False)]:
         run = range(max(run.start, start), run.stop)
         if not run or room <= 0:
             continue
@@ -93,12 +108,12 @@ def _page(
             html.append(f'<div class="vx-more">{opener}</div>')
         else:
             run = run[:room]
-            body, room = _rows(rows[run.start : run.stop], renamed), room - len(run)
+            body, room = _rows(rows[run.start : run.stop], renamed, fault), room - len(run)
             html.append(f"<details><summary>{words}</summary>{body}</details>" if folded else body)
         at = run.stop
     if asked is not None:
         earlier = option_button("Earlier lines", {"start": max(0, start - PAGE)}) * (start > 0)
-        back = option_button("Back to the start", {"start": ""})
+        back = option_button("Back to the start", {"start": 0 if fault else ""})
         html.insert(0, f'<div class="vx-more">{earlier}{back}</div>')
     if at < len(rows):
         later = option_button(f"{counted(len(rows) - at, 'more line')}", {"start": at})
@@ -106,7 +121,7 @@ def _page(
     return "".join(html)
 
 
-def diff_html(diff: Diff, start: int | None = None) -> str:
+def diff_html(diff: Diff, start: int | None = None, fault: Fault | None = None) -> str:
     kinds = [row.kind for row in diff.rows]
     legend = [
         key(kind, f"{_SIGNS[kind]} {kinds.count(kind):,} {kind}")
@@ -114,11 +129,13 @@ def diff_html(diff: Diff, start: int | None = None) -> str:
     ]
     hint = '<span class="vx-hint">Click a value to follow it in the other views.</span>'
     heads = '<div class="vx-row vx-heads"><div>Before</div><div>After</div></div>'
-    body = _page(diff.rows, diff.renamed, start, folds=True)
+    body = _page(diff.rows, diff.renamed, start, folds=True, fault=fault)
     return bar(*legend, hint) + f'<div class="vx-diff vx-scroll">{heads}{body}</div>'
 
 
-def text_html(diff: Diff, caption_html: str, start: int | None = None) -> str:
+def text_html(
+    diff: Diff, caption_html: str, start: int | None = None, fault: Fault | None = None
+) -> str:
     """One column, for a stage in which nothing changed."""
-    body = _page(diff.rows, None, start, folds=False)
+    body = _page(diff.rows, None, start, folds=False, fault=fault)
     return bar(caption_html) + f'<div class="vx-diff vx-scroll">{body}</div>'

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from html import escape
 from importlib.resources import files
+from urllib.parse import urlencode
 
 
 @cache
@@ -39,11 +40,15 @@ def key(kind: str, text: str) -> str:
     return f'<span class="vx-key"><i class="vx-swatch vx-{kind}"></i>{escape(text)}</span>'
 
 
+def options_attribute(options: Mapping[str, object]) -> str:
+    """A click then asks for the view again with these options. `select` sets the selection."""
+    return f'data-options="{escape(urlencode(options))}"'
+
+
 def option_button(text: str, options: Mapping[str, object], pressed: bool | None = None) -> str:
     """A button that asks for the view again with other options."""
     state = "" if pressed is None else f' aria-pressed="{str(pressed).lower()}"'
-    query = "&".join(f"{name}={value}" for name, value in options.items())
-    return f'<button type="button" data-options="{escape(query)}"{state}>{escape(text)}</button>'
+    return f'<button type="button" {options_attribute(options)}{state}>{escape(text)}</button>'
 
 
 def menu(text: str, role: str, entries: Mapping[str, str], chosen: str) -> str:

@@ -35,15 +35,19 @@ def _cells(access: Access, keys: Keys) -> str:
     return "".join([*words, cell(f"{access.bytes_per_lane:,}", "vx-number"), *sectors, banks])
 
 
-def _row(copies: Sequence[Access], cells: str, keys: Keys) -> str:
+def _row(copies: Sequence[Access], cells: str, keys: Keys, drawn: Access | None) -> str:
     first, *others = map(keys.of_access, copies)
     op = copies[0].op + f" ×{len(copies)}" * (len(copies) > 1)
-    head = cell(str(keys.line(copies[0].operation)), "vx-number") + cell(op, "vx-mono")
+    shown = any(each is drawn for each in copies)
+    head = cell("▸ " * shown + str(keys.line(copies[0].operation)), "vx-number")
+    head += cell(op, "vx-mono")
     links = f'data-v="{escape(first)}" data-also="{escape("|".join(others))}"'
-    return f'<tr {links} tabindex="0">{head}{cells}</tr>'
+    return f'<tr {links}{" data-reveal" * shown} tabindex="0">{head}{cells}</tr>'
 
 
-def memory_html(accesses: Sequence[Access], keys: Keys, remarks: Sequence[str] = ()) -> str:
+def memory_html(
+    accesses: Sequence[Access], keys: Keys, remarks: Sequence[str] = (), drawn: Access | None = None
+) -> str:
     """Neighbouring accesses that cost the same are one row with a count."""
     runs: list[tuple[list[Access], str]] = []
     for access in accesses:
@@ -55,7 +59,7 @@ def memory_html(accesses: Sequence[Access], keys: Keys, remarks: Sequence[str] =
     html = "".join(map(note, remarks))
     if not runs:
         return html + note("This stage neither loads nor stores.")
-    html += table(_HEADINGS, (_row(*run, keys) for run in runs[:MAX_ROWS]), _NUMERIC)
+    html += table(_HEADINGS, (_row(*run, keys, drawn) for run in runs[:MAX_ROWS]), _NUMERIC)
     if len(runs) > MAX_ROWS:
         html += note(f"These are the first {MAX_ROWS} of {len(runs):,} rows.")
-    return f'<div class="vx-scroll">{html}{note(_TERMS)}</div>'
+    return f'<div class="vx-scroll vx-accesses">{html}{note(_TERMS)}</div>'

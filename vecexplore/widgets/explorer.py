@@ -14,12 +14,13 @@ from vecexplore import backends
 from vecexplore.errors import InputError, near_miss
 from vecexplore.passes.pipeline import Pipeline
 from vecexplore.render.markup import asset, problem
-from vecexplore.tracing.check import verdicts
+from vecexplore.tracing.check import Verdict, verdicts
 from vecexplore.tracing.sources import Source, recipe_for
 from vecexplore.tracing.stage import Stage
 from vecexplore.tracing.sweep import Row
 from vecexplore.tracing.trace import Trace
 from vecexplore.widgets.background import Background, explain
+from vecexplore.widgets.faults import fault_in
 from vecexplore.widgets.outline import outline
 from vecexplore.widgets.panels import Panels, panel
 from vecexplore.widgets.runs import Job, Runs
@@ -27,6 +28,7 @@ from vecexplore.widgets.selection import follow
 from vecexplore.widgets.views import VIEWS, timings
 
 TABS = (*VIEWS, "Timings")
+LASTING_OPTIONS = ("block_x", "block_y", "block_z", "warp")
 QUICK_LINES = 300
 """A diff of up to this many lines is drawn sooner than a thread could be handed the work."""
 
@@ -54,8 +56,10 @@ class Explorer(AnyWidget):
     """Whatever a click does, Python can do too: set `index`, `tab`, `selection` or `backend`, or
     call `change`, `run` and `cancel`. `trace`, `stage` and `timings` are what it shows."""
 
-    _esm = asset("views.js") + _own("controls.js") + _own("explorer.js")
-    _css = "".join(map(asset, ("base.css", "code.css", "views.css"))) + _own("explorer.css")
+    _esm = asset("views.js") + asset("lanes.js") + _own("controls.js") + _own("explorer.js")
+    _css = "".join(map(asset, ("base.css", "code.css", "views.css", "lanes.css"))) + _own(
+        "explorer.css"
+    )
 
     index = traitlets.Int(0).tag(sync=True)
     tab = traitlets.Enum(TABS, "Diff").tag(sync=True)
@@ -126,7 +130,8 @@ class Explorer(AnyWidget):
     def wait(self, timeout: float = 600) -> bool:
         """Block until the runs, the checks and the view are done. False if time ran out first."""
         deadline = monotonic() + timeout
-        threads = [self._runs.background, *self._threads.values()]
+        # The check comes first, since a fault that it finds has the view drawn again.
+        threads = [self._threads["check"], self._runs.background, *self._threads.values()]
         return all(thread.wait(deadline - monotonic()) for thread in threads)
 
     def close(self) -> None:
@@ -173,20 +178,37 @@ class Explorer(AnyWidget):
     def _turn_to(self, selection: str) -> None:
         """Start afresh on a stage, with what is left of the selection."""
         self._options["Diff"] = {}
-        self._stepping = True
-        try:
-            found = selection and self._panels.facts(self.index).keys.find(selection)
-            self.selection = selection if found else ""
-        finally:
-            self._stepping = False
+        found = selection and self._panels.facts(self.index).keys.find(selection)
+        self._select_quietly(selection if found else "")
         self._refresh()
 
     def _selected(self, _: Any) -> None:
         with self._lock:
             if not self._stepping:
-                self._options["Lanes"] = {}
+                self._forget_options()
                 if self.tab in VIEWS and VIEWS[self.tab].follows_selection:
                     self._refresh()
+
+    def _forget_options(self) -> None:
+        """The trip, page and request belong to the old selection. The block and warp do not."""
+        kept = self._options["Lanes"].items()
+        self._options["Lanes"] = {name: value for name, value in kept if name in LASTING_OPTIONS}
+        self._options["Memory"] = {}
+
+    def _set_options(self, tab: str, options: dict[str, str]) -> None:
+        with self._lock:
+            if "select" in options:
+                self._select_quietly(options.pop("select"))
+                self._forget_options()
+            self._options[tab] |= options
+            self._refresh()
+
+    def _select_quietly(self, selection: str) -> None:
+        self._stepping = True
+        try:
+            self.selection = selection
+        finally:
+            self._stepping = False
 
     def _timings_changed(self) -> None:
         if self.tab == "Timings":
@@ -201,7 +223,8 @@ class Explorer(AnyWidget):
             if tab not in VIEWS:
                 self._threads[tab].submit(lambda: show(self._timings_html()))
                 return
-            wanted = panel(tab, self.index, self.selection, self._options[tab])
+            fault = panels.faults.get(self.index)
+            wanted = panel(tab, self.index, self.selection, self._options[tab], fault)
             quick = tab == "Diff" and self._lines_in_diff() <= QUICK_LINES
             html = panels.draw(wanted) if quick else panels.kept(wanted)
             if html is not None:
@@ -221,7 +244,7 @@ class Explorer(AnyWidget):
     def _show(self, asked: int, about: dict[str, Any], html: str) -> None:
         with self._lock:
             if asked == self._asked:
-                self._panel = about | {"html": html}
+                self._panel = about | {"html": html, "answer": asked}
 
     def _check(self, trace: Trace) -> None:
         found: list[dict[str, str]] = []
@@ -234,12 +257,25 @@ class Explorer(AnyWidget):
 
         try:
             for verdict in verdicts(trace):
-                found.append({"status": verdict.status, "reason": verdict.reason})
+                input_faults = bool(found) and found[0]["status"] == "fault"
+                reason = self._place_fault(trace, verdict, input_faults)
+                found.append({"status": verdict.status, "reason": reason})
                 if not publish():
                     return
         except Exception as error:
             found += [{"status": "unchecked", "reason": explain(error)}] * (len(trace) - len(found))
             publish()
+
+    def _place_fault(self, trace: Trace, verdict: Verdict, input_faults: bool) -> str:
+        """Show the stage's fault in its views, and give the verdict's reason for the strip."""
+        if (fault := fault_in(trace[verdict.index], verdict, input_faults)) is None:
+            return verdict.reason
+        with self._lock:
+            if self.trace is trace:
+                self._panels.faults[verdict.index] = fault
+                if verdict.index == self.index:
+                    self._refresh()
+        return f"line {fault.line}: {fault.message}" if verdict.fault else verdict.reason
 
     def _probe(self) -> None:
         self._backends = [status._asdict() for status in backends.statuses()]
@@ -263,8 +299,7 @@ class Explorer(AnyWidget):
                 self.index, self.backend = index, backend
                 self.run(message.get("over"))
             case {"do": "options", "tab": tab, "options": options}:
-                self._options[tab] |= options
-                self._refresh()
+                self._set_options(tab, dict(options))
             case {"do": "cancel"}:
                 self.cancel()
             case {"do": "clear"}:

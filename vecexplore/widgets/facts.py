@@ -2,22 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from threading import Lock
 
 from vecexplore.analysis.diff import Diff, diff
+from vecexplore.analysis.feeds import Experiment, Feed
 from vecexplore.analysis.keys import Keys
-from vecexplore.analysis.lanes import Observation, observe
+from vecexplore.analysis.lanes import Observation
+from vecexplore.analysis.layout import Coordinate
 from vecexplore.analysis.memory import Access, accesses_in
+from vecexplore.analysis.recording import record
+from vecexplore.render.faults import Fault
 from vecexplore.tracing.stage import Stage
 
 ONE_THREAD = "This stage has no gpu.launch, so it runs as one thread, which does all the work."
+CUT_SHORT = "The run stopped at the fault. This is what came before it."
+FIRST_BLOCK = (0, 0, 0)
+KEPT_BLOCKS = 2
 
 
 class Facts:
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
-        self._watched: tuple[Observation, list[Access]] | None = None
+        self._watched = lru_cache(KEPT_BLOCKS)(self._watch)
+        self.experiment = lru_cache(1)(self._experiment)
+        self.feeds = lru_cache(1)(self._feeds)
         self._watching = Lock()
 
     @cached_property
@@ -29,13 +38,21 @@ class Facts:
         """Against the stage before. The input is compared with itself."""
         return diff((self.stage.previous or self.stage).text, self.stage.text)
 
-    def watch(self) -> tuple[Observation, list[Access]]:
-        """One run of the first block. `cached_property` would make every stage wait for it."""
+    def watch(self, block: tuple[int, ...] = FIRST_BLOCK) -> tuple[Observation, list[Access]]:
+        """One run of a block, up to any fault. `cached_property` would make every stage wait."""
         with self._watching:
-            if self._watched is None:
-                seen = observe(self.stage.module, self.stage.entry, self.stage.arguments())
-                self._watched = seen, accesses_in(seen.recording)
-            return self._watched
+            return self._watched(block)
+
+    def _watch(self, block: tuple[int, ...]) -> tuple[Observation, list[Access]]:
+        stage = self.stage
+        recording = record(stage.module, stage.entry, stage.arguments(), block, keep_faulty=True)
+        return Observation(recording), accesses_in(recording)
+
+    def _experiment(self) -> Experiment:
+        return Experiment(self.stage.entry, self.stage.arguments())
+
+    def _feeds(self, output: int, at: Coordinate) -> list[Feed]:
+        return self.experiment().feeds(output, at)
 
 
 @dataclass(frozen=True)
@@ -45,6 +62,7 @@ class Request:
     facts: Facts
     selection: str = ""
     options: Mapping[str, str] = field(default_factory=dict)
+    fault: Fault | None = None
 
     def number(self, option: str) -> int | None:
         text = self.options.get(option, "")

@@ -6,6 +6,7 @@ from functools import lru_cache
 from threading import Lock
 from typing import NamedTuple
 
+from vecexplore.render.faults import Fault
 from vecexplore.render.markup import problem
 from vecexplore.tracing.trace import Trace
 from vecexplore.widgets.background import explain
@@ -23,16 +24,21 @@ class Panel(NamedTuple):
     stage: int
     selection: str
     options: tuple[tuple[str, str], ...]
+    fault: Fault | None
 
 
-def panel(tab: str, stage: int, selection: str, options: Mapping[str, str]) -> Panel:
+def panel(
+    tab: str, stage: int, selection: str, options: Mapping[str, str], fault: Fault | None
+) -> Panel:
     selection = selection if VIEWS[tab].follows_selection else ""
-    return Panel(tab, stage, selection, tuple(sorted(options.items())))
+    return Panel(tab, stage, selection, tuple(sorted(options.items())), fault)
 
 
 class Panels:
     def __init__(self, trace: Trace) -> None:
         self.facts = lru_cache(KEPT_STAGES)(lambda index: Facts(trace[index]))
+        self.faults: dict[int, Fault] = {}
+        """By stage, as the check finds them."""
         self._kept: OrderedDict[Panel, str] = OrderedDict()
         self._lock = Lock()
 
@@ -45,11 +51,13 @@ class Panels:
     def draw(self, wanted: Panel) -> str:
         if (html := self.kept(wanted)) is not None:
             return html
-        request = Request(self.facts(wanted.stage), wanted.selection, dict(wanted.options))
+        fault, options = wanted.fault, dict(wanted.options)
+        request = Request(self.facts(wanted.stage), wanted.selection, options, fault)
+        banner = fault.banner() if fault and wanted.tab != "Diff" else ""  # Diff has it in line
         try:
-            html = VIEWS[wanted.tab].draw(request)
+            html = banner + VIEWS[wanted.tab].draw(request)
         except Exception as error:
-            return problem(explain(error))
+            return banner + problem(explain(error))
         with self._lock:
             self._kept[wanted] = html
             if len(self._kept) > KEPT_PANELS:

@@ -4,12 +4,14 @@ const ZOOM_STEP = 1.25;
 const SMALLEST_FIRST_ZOOM = 0.7;
 const DRAG_PIXELS = 4;
 
+const keysOf = ({ dataset }) => [dataset.v, ...(dataset.also?.split("|") ?? [])];
+
 /** Marks all that stands for `key`. With `reveal`, scrolls the first such thing into view. */
 function markSelection(panel, key, reveal) {
   const whole = key.split("/")[0];
   let first = null;
   for (const node of panel.querySelectorAll("[data-v]")) {
-    const keys = [node.dataset.v, ...(node.dataset.also?.split("|") ?? [])];
+    const keys = keysOf(node);
     const picked = key !== "" && (keys.includes(key) || keys.includes(whole));
     node.classList.toggle("vx-selected", picked);
     if (picked && !node.closest(".vx-old")) first ??= node;
@@ -70,18 +72,15 @@ function panOnDrag(panel) {
   });
 }
 
-function describeOnHover(panel) {
-  panel.addEventListener("pointerover", ({ target }) => {
-    const readout = panel.querySelector(".vx-readout");
-    if (!readout) return;
-    readout.dataset.hint ??= readout.textContent;
-    const tip = target.closest("[data-tip]")?.dataset.tip;
-    readout.textContent = tip ?? readout.dataset.hint;
-    readout.classList.toggle("vx-told", Boolean(tip));
-    const thread = target.closest("[data-t]")?.dataset.t;
-    for (const node of panel.querySelectorAll(".vx-kin")) node.classList.remove("vx-kin");
-    for (const node of panel.querySelectorAll(`[data-t="${thread}"]`)) node.classList.add("vx-kin");
-  });
+/** Marks the op at fault, and scrolls to whatever the view was drawn to show. */
+function markFresh(panel) {
+  const key = panel.querySelector("[data-fault]")?.dataset.fault;
+  for (const node of key ? panel.querySelectorAll("[data-v]") : []) {
+    const faulty = keysOf(node).some((each) => each.split("/")[0] === key);
+    if (node.classList.toggle("vx-faulty", faulty)) bringIntoView(node);
+  }
+  panel.classList.remove("vx-pointing");
+  panel.querySelectorAll("[data-reveal]").forEach(bringIntoView);
 }
 
 /** Brings a panel to life, whatever HTML it comes to hold. */
@@ -93,6 +92,8 @@ function animate(panel, { select, setOptions }) {
     if (v) select(v);
     if (zoom) zoomGraph(panel, zoom);
     if (options) setOptions(Object.fromEntries(new URLSearchParams(options)));
+    // Finding an element's inputs can take seconds, so the click shows at once.
+    if (options?.includes("mode=inputs")) panel.classList.add("vx-seeking");
   });
   panel.addEventListener("keydown", ({ key, target }) => {
     if (key === "Enter" && target.dataset.v) select(target.dataset.v);

@@ -110,12 +110,14 @@ function drawPanel(model, ui) {
     ui.panel.innerHTML = ui.html = html;
     if (focused) {
       const twins = [...ui.panel.querySelectorAll("select, button")];
-      const same = ({ dataset }) =>
-        dataset.menu === focused.dataset.menu && dataset.options === focused.dataset.options;
+      const same = ({ dataset, disabled, textContent }) => !disabled &&
+        (dataset.menu ? dataset.menu === focused.dataset.menu : textContent === focused.textContent);
       (twins.find(same) ?? ui.root).focus({ preventScroll: true });
     }
     zoomGraph(ui.panel, "first");
+    markFresh(ui.panel);
   }
+  ui.panel.classList.remove("vx-seeking");
   drawTabs(model, ui);
   drawSelection(model, ui, true);
 }

@@ -17,6 +17,6 @@ VIEWS = {
     "Diff": View(diff.draw),
     "Graph": View(graph.draw),
     "Lanes": View(lanes.draw, follows_selection=True),
-    "Memory": View(memory.draw),
+    "Memory": View(memory.draw, follows_selection=True),
     "Code": View(code.draw),
 }

@@ -7,8 +7,8 @@ from vecexplore.widgets.facts import Request
 def draw(request: Request) -> str:
     stage, diff, start = request.facts.stage, request.facts.diff, request.number("start")
     if stage.changed:
-        return diff_html(diff, start)
+        return diff_html(diff, start, request.fault)
     if stage.previous is not None:
-        return text_html(diff, "This pass changed nothing. The IR is still:", start)
+        return text_html(diff, "This pass changed nothing. The IR is still:", start, request.fault)
     more = " Press <b>Next</b> to see what the first pass does to it." * (len(stage.trace) > 1)
-    return text_html(diff, f"<span>This is the input.{more}</span>", start)
+    return text_html(diff, f"<span>This is the input.{more}</span>", start, request.fault)

@@ -2,33 +2,39 @@
 
 from html import escape
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from vecexplore.analysis.keys import definer
 from vecexplore.analysis.lanes import Layout, Observation
 from vecexplore.analysis.memory import Access
+from vecexplore.analysis.recording import Recording
 from vecexplore.dialects.types import size_of
 from vecexplore.errors import Error, InputError, Unsupported
 from vecexplore.ir.locations import op_name
 from vecexplore.render.lanes import lanes_html
-from vecexplore.render.markup import bar, menu, note, problem
+from vecexplore.render.markup import bar, menu, note, option_button, problem
 from vecexplore.render.syntax import highlight
-from vecexplore.widgets.facts import ONE_THREAD, Facts, Request
+from vecexplore.widgets.facts import CUT_SHORT, ONE_THREAD, Facts, Request
+from vecexplore.widgets.views import feeds, shuffles
 
 MAX_ELEMENTS = 300_000
 MAX_ENTRIES = 200
 
 
-def _entries(facts: Facts, accesses: list[Access]) -> dict[str, str]:
-    """The accesses to choose from, or the values of a stage that has none."""
-    keys, entries = facts.keys, {}
+def _entries(facts: Facts, seen: Observation, accesses: list[Access]) -> dict[str, str]:
+    """The accesses and shuffles to choose from, or the values of a stage that has none."""
+    keys, found = facts.keys, {}
     for access in reversed(accesses[:MAX_ENTRIES]):
         verb = "load from" if access.kind == "load" else "store to"
         words = f"{access.space} {verb} {keys.name(access.buffer)}"
-        entries[keys.of_access(access)] = f"line {keys.line(access.operation)}: {words}"
-    if entries:
-        return dict(reversed(entries.items()))
-    held = [value for value in facts.watch()[0].recording.holdings if value in keys.values]
+        found[keys.of_access(access)] = keys.line(access.operation), words
+    found = dict(reversed(found.items()))
+    for op in list(dict.fromkeys(each.op for each in seen.recording.shuffles))[:MAX_ENTRIES]:
+        found[keys.of_op(op)] = keys.line(op), "shuffle"
+    if found:
+        ordered = sorted(found.items(), key=lambda entry: entry[1][0])
+        return {key: f"line {line}: {words}" for key, (line, words) in ordered}
+    held = [value for value in seen.recording.holdings if value in keys.values]
     return {keys.values[value]: keys.name(value) for value in held[:MAX_ENTRIES]}
 
 
@@ -60,16 +66,84 @@ def _source_line(facts: Facts, target: SSAValue | Operation) -> str:
     return f'<div class="vx-source" title="{escape(line[:400])}">{highlight(line)}</div>'
 
 
-def draw(request: Request) -> str:
-    facts, keys = request.facts, request.facts.keys
-    seen, accesses = facts.watch()
-    entries = _entries(facts, accesses)
+def _block(request: Request) -> tuple[tuple[int, ...], list[str]]:
+    """The chosen block, and a menu for each axis along which there is a choice."""
+    grid = request.facts.watch()[0].recording.grid
+    block = tuple(min(request.number(f"block_{a}") or 0, n - 1) for a, n in zip("xyz", grid))
+    menus = []
+    for axis, size, at in zip("xyz", grid, block):
+        # The last block is the one with the masked edge, so a long menu still ends with it.
+        ids = map(str, sorted({*range(min(size, MAX_ENTRIES)), size - 1, at}))
+        menus += [menu(f"Block {axis}", f"block_{axis}", {n: n for n in ids}, str(at))] * (size > 1)
+    return block, menus
+
+
+def _modes(request: Request, recording: Recording, mode: str, shuffling: bool) -> str:
+    holders: dict[str, object] = {"mode": "", **({"select": ""} if shuffling else {})}
+    buttons = option_button("Elements", holders, mode == "" and not shuffling)
+    if recording.shuffles:
+        first = {"select": request.facts.keys.of_op(recording.shuffles[0].op)}
+        buttons += option_button("Shuffles", first, mode == "" and shuffling)
+    if recording.fault is None:
+        buttons += option_button("Inputs of an output", {"mode": "inputs"}, mode == "inputs")
+    return f'<span class="vx-group">{buttons}</span>'
+
+
+def _array_name(facts: Facts, layout: Layout, target: SSAValue | Operation) -> str | None:
+    """A fragment or a distributed vector is in no buffer, but its threads share out one array."""
+    if layout.buffer is not None:
+        return facts.keys.name(layout.buffer)
+    differ = len({tuple(registers) for registers in layout.lanes if registers}) > 1
+    if layout.shape and (differ or layout.note):
+        return facts.keys.name(target) if isinstance(target, SSAValue) else "the result"
+    return None
+
+
+def _picture(
+    request: Request, seen: Observation, layout: Layout, target: SSAValue | Operation
+) -> str:
+    facts = request.facts
+    if isinstance(target, OpResult) and target.index == 0:
+        arrows = shuffles.draw(request, seen.recording, target.op, layout.trip)
+        if arrows is not None:
+            return arrows
+    arguments = facts.stage.entry.args
+    written = feeds.written_arguments(facts) if seen.recording.fault is None else []
+    output = next((n for n in written if arguments[n] is layout.buffer), None)
+    return lanes_html(
+        layout, _array_name(facts, layout, target), request.number("row") or 0, output
+    )
+
+
+def _chosen(request: Request, accesses: list[Access], entries: dict[str, str]) -> str:
+    keys = request.facts.keys
+    if keys.find(request.selection):
+        return request.selection
+    if request.fault and request.fault.key in entries:
+        return request.fault.key
     first = next((keys.of_access(a) for a in accesses if a.space == "global"), None)
-    key = request.selection if keys.find(request.selection) else first or next(iter(entries), "")
-    if (target := keys.find(key)) is None:
-        return note("This stage holds no values and touches no memory.")
+    return first or next(iter(entries), "")
+
+
+def draw(request: Request) -> str:
+    facts = request.facts
+    block, block_menus = _block(request)
+    seen, accesses = facts.watch(block)
+    entries = _entries(facts, seen, accesses)
+    key = _chosen(request, accesses, entries)
+    target, recording = facts.keys.find(key), seen.recording
+    shuffling = any(target is each.op.results[0] for each in recording.shuffles)
+    mode = request.options.get("mode", "") if recording.fault is None else ""
+    modes = _modes(request, recording, mode, shuffling)
+    if mode == "inputs":
+        try:
+            return feeds.draw(request, modes)
+        except Error as error:
+            return bar(modes) + problem(str(error))
+    if target is None:
+        return bar(modes, *block_menus) + note("These threads hold no values and touch no memory.")
     entries.setdefault(key, f"{key}: {op_name(target)}" if isinstance(target, Operation) else key)
-    controls = [menu("Show", "selection", entries, key)]
+    controls = [modes, menu("Show", "selection", entries, key), *block_menus]
     try:
         layout = _layout(seen, target, key, request.number("trip") or 0)
     except Error as error:
@@ -77,7 +151,6 @@ def draw(request: Request) -> str:
     if layout.trips > 1:
         trips = {str(trip): str(trip) for trip in range(layout.trips)}
         controls.append(menu("Loop trip", "trip", trips, str(layout.trip)))
-    where = ONE_THREAD if facts.stage.one_thread else "These are the threads of block 0."
-    name = keys.name(layout.buffer) if layout.buffer else None
-    header = bar(*controls, f"<span>{where}</span>") + _source_line(facts, target)
-    return header + lanes_html(layout, name)
+    remarks = [ONE_THREAD] * facts.stage.one_thread + [CUT_SHORT] * (recording.fault is not None)
+    header = bar(*controls) + _source_line(facts, target) + "".join(map(note, remarks))
+    return header + _picture(request, seen, layout, target)

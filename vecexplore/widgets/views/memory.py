@@ -1,9 +1,18 @@
 """Memory: what each load and store asks of the memory system."""
 
+from html import escape
+
+from vecexplore.analysis.memory import Access
+from vecexplore.analysis.padding import paddings
 from vecexplore.errors import Error
+from vecexplore.render.addresses import banks_html, padding_html, sectors_html
+from vecexplore.render.markup import bar, menu, note
 from vecexplore.render.memory import memory_html
 from vecexplore.tracing.stage import Stage
-from vecexplore.widgets.facts import ONE_THREAD, Request
+from vecexplore.widgets.facts import CUT_SHORT, ONE_THREAD, Request
+
+MAX_REQUESTS = 64
+_HINT = '<span class="vx-hint">Click a row to draw another access.</span>'
 
 
 def _lowering_notes(stage: Stage) -> list[str]:
@@ -14,7 +23,50 @@ def _lowering_notes(stage: Stage) -> list[str]:
     return list(dict.fromkeys(f"{place}: {text}" if place else text for place, text in notes))
 
 
+def _waste(access: Access) -> float:
+    """How many times more than its least it costs."""
+    return max(access.bank_conflict_ways, access.sectors_per_request / (access.fewest_sectors or 1))
+
+
+def _chosen(request: Request, accesses: list[Access]) -> Access | None:
+    """The selected access, or else the one at fault, or else the most wasteful."""
+    keys = request.facts.keys
+    for wanted in (request.selection, request.fault and request.fault.key):
+        for access in accesses:
+            if wanted in (key := keys.of_access(access), key.partition("/")[0]):
+                return access
+    return max((a for a in accesses if a.space != "private"), key=_waste, default=None)
+
+
+def _drawing(request: Request, access: Access, accesses: list[Access]) -> str:
+    keys, requests = request.facts.keys, access.requests[:MAX_REQUESTS]
+    name = keys.name(access.buffer)
+    if access.space == "private":
+        return note(f"{name} is private to each thread, so it has neither sectors nor banks.")
+    if not requests:
+        return note("Every lane is masked off here.")
+    shared = access.space == "shared"
+    costs = [each.ways if shared else each.sectors / each.fewest_sectors for each in requests]
+    at = request.number("request")
+    at = at if at is not None and at < len(requests) else costs.index(max(costs))
+    verb = "loads from" if access.kind == "load" else "stores to"
+    title = f"Line {keys.line(access.operation)}: warp {access.warp} {verb} {name}"
+    numbers = {str(n): f"{n + 1} of {len(requests)}" for n in range(len(requests))}
+    choice = menu("Request", "request", numbers, str(at)) * (len(requests) > 1)
+    html = bar(f"<b>{escape(title)}</b>", choice, _HINT)
+    html += (banks_html if shared else sectors_html)(access, requests[at], name)
+    if access.bank_conflict_ways > 1 and (tried := paddings(access, accesses)):
+        html += padding_html(name, tried)
+    return html
+
+
 def draw(request: Request) -> str:
     facts = request.facts
-    remarks = [ONE_THREAD] * facts.stage.one_thread + _lowering_notes(facts.stage)
-    return memory_html(facts.watch()[1], facts.keys, remarks)
+    seen, accesses = facts.watch()
+    cut_short = seen.recording.fault is not None
+    if cut_short and not accesses:
+        return note("The run stopped at the fault, before any load or store was made.")
+    remarks = [ONE_THREAD] * facts.stage.one_thread + [CUT_SHORT] * cut_short
+    chosen = _chosen(request, accesses)
+    table = memory_html(accesses, facts.keys, remarks + _lowering_notes(facts.stage), chosen)
+    return table + (_drawing(request, chosen, accesses) if chosen else "")

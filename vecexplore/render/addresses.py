@@ -1,0 +1,134 @@
+"""One request of a warp: the sectors that it touches, or the turns that it takes at the banks."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from html import escape
+
+import numpy as np
+
+from vecexplore.analysis.memory import BANK_BYTES, BANKS, SECTOR_BYTES, Access, Request
+from vecexplore.analysis.padding import Padding
+from vecexplore.dialects.gpu import WARP_SIZE
+from vecexplore.render.grid import element_name, paint, readout, tip
+from vecexplore.render.markup import bar, counted
+
+SECTOR_WORDS = SECTOR_BYTES // BANK_BYTES
+LINE_WORDS = 32
+NAMED_LANES = 6
+
+Words = dict[int, list[int]]
+"""The lanes that want each four-byte word."""
+
+
+def _words(request: Request, lanes: range = range(WARP_SIZE)) -> Words:
+    found = defaultdict(list)
+    pairs = zip((request.addresses // BANK_BYTES).tolist(), request.lanes.tolist())
+    for word, lane in sorted(set(pairs)):
+        if lane in lanes:
+            found[word].append(lane)
+    return dict(found)
+
+
+def _wanted(access: Access, name: str, word: int, lanes: list[int], place: str) -> str:
+    view = access.touches[0].view
+    cell = np.array(word * BANK_BYTES // view.allocation.cells.itemsize)
+    element = element_name(name, view.buffer.coordinates(cell).tolist())
+    who = ", ".join(map(str, lanes[:NAMED_LANES])) + ", …" * (len(lanes) > NAMED_LANES)
+    shared = len(lanes) > 1
+    told = f"lane{'s' * shared} {who}: {element}, at byte {word * BANK_BYTES:,}, in {place}"
+    threads = [access.warp * WARP_SIZE + lane for lane in lanes]
+    return f"<td {paint(threads[0], threads)} {tip(told)}>{lanes[0]}{'+' * shared}</td>"
+
+
+def _drawing(summary: str, hint: str, style: str, rows: Sequence[str]) -> str:
+    label = 'role="img" aria-label="Addresses"'
+    table = f'<table class="vx-grid vx-addresses {style}" {label}>{"".join(rows)}</table>'
+    lead = f'<p class="vx-remark">{escape(summary)}</p>'
+    return f'{lead}{readout(hint)}<div class="vx-scroll">{table}</div>'
+
+
+def sectors_html(access: Access, request: Request, name: str) -> str:
+    """A row for each 128 bytes in use."""
+    words = _words(request)
+    touched = {word // SECTOR_WORDS for word in words}
+
+    def cell(word: int) -> str:
+        sector = word // SECTOR_WORDS
+        if word in words:
+            return _wanted(access, name, word, words[word], f"sector {sector:,}")
+        if sector in touched:
+            return (
+                f'<td class="vx-wasted" {tip(f"moved with sector {sector:,}, and unused")}>×</td>'
+            )
+        return "<td></td>"
+
+    head = f'<th colspan="{SECTOR_WORDS}">a sector: {SECTOR_BYTES} bytes</th>'
+    rows = [f"<tr><th></th>{head * (LINE_WORDS // SECTOR_WORDS)}</tr>"]
+    for first in sorted({word - word % LINE_WORDS for word in words}):
+        cells = "".join(map(cell, range(first, first + LINE_WORDS)))
+        rows.append(f"<tr><th>byte {first * BANK_BYTES:,}</th>{cells}</tr>")
+    used = len(np.unique(request.addresses))
+    summary = f"{counted(request.sectors, 'sector')} for {used:,} bytes, {request.width} a lane: "
+    if request.sectors == request.fewest_sectors:
+        summary += "coalesced, since no fewer could hold them."
+    else:
+        share = used / (request.sectors * SECTOR_BYTES)
+        summary += (
+            f"{request.fewest_sectors} could hold them. Only {share:.0%} of what moves is used."
+        )
+    hint = "Each square is 4 bytes, with the lane that wants them. × moves too, but is not used."
+    return _drawing(summary, hint, "vx-sectors", rows)
+
+
+def _turns(access: Access, name: str, words: Words) -> list[str]:
+    """The cells of each turn: a bank serves one word in each."""
+    queues: list[list[str]] = [[] for _ in range(BANKS)]
+    for word, lanes in words.items():
+        queues[word % BANKS].append(_wanted(access, name, word, lanes, f"bank {word % BANKS}"))
+    return [
+        "".join(queue[turn] if turn < len(queue) else "<td></td>" for queue in queues)
+        for turn in range(max(map(len, queues)))
+    ]
+
+
+def banks_html(access: Access, request: Request, name: str) -> str:
+    """A column for each bank, and a row for each turn."""
+    size = request.served_together
+    rows = ["<tr><th>bank</th>" + "".join(f"<th>{bank}</th>" for bank in range(BANKS)) + "</tr>"]
+    for first in range(0, WARP_SIZE, size):
+        part = f"lanes {first}–{first + size - 1}, " * (size < WARP_SIZE)
+        words = _words(request, range(first, first + size))
+        for turn, cells in enumerate(_turns(access, name, words)):
+            style = ' class="vx-again"' * (turn > 0)
+            rows.append(f"<tr{style}><th>{part * (turn == 0)}turn {turn + 1}</th>{cells}</tr>")
+    turns = counted(sum(request.turns), "turn")
+    if request.ways > 1:
+        summary = f"{request.ways}-way bank conflict: {request.ways} different words are in one"
+        summary += f" bank, so this takes {turns} instead of {len(request.turns)}."
+    else:
+        summary = f"No bank conflict: this takes {turns}."
+    if size < WARP_SIZE:
+        summary += f" {8 * request.width}-bit accesses are served {size} lanes at a time."
+    hint = "Each square is a word, with the lane that wants it. A bank serves one word in a turn."
+    return _drawing(summary, hint, "vx-banks", rows)
+
+
+def padding_html(name: str, paddings: Sequence[Padding]) -> str:
+    """What longer rows would do. The first of `paddings` is the buffer as it is."""
+    now, best = paddings[0], min(paddings, key=lambda each: (each.ways, each.turns))
+    entries = []
+    for each in paddings:
+        cost = f"{each.ways}-way" if each.ways > 1 else "none"
+        length = f"{each.pitch} (+{each.extra})" if each.extra else f"{each.pitch} (now)"
+        entries.append(
+            f'<span class="vx-option{" vx-best" * (each is best)}">{length}: {cost}</span>'
+        )
+    cure = f"Padding each row by {counted(best.extra, 'element')}"
+    if best.ways == 1:
+        advice = f"{cure} removes the conflict."
+    else:
+        advice = f"{cure} cuts it to {best.ways}-way. " * (best.ways < now.ways)
+        advice += "None of these removes it: for that, also narrow the vectors so that"
+        advice += " neighbouring lanes take neighbouring rows, or swizzle the columns."
+    lead = f"<span>Conflicts if the rows of <code>{escape(name)}</code> had length</span>"
+    return bar(lead, *entries) + f'<p class="vx-cure">{advice}</p>'

@@ -1,0 +1,61 @@
+"""Finds where in a stage's text its fault is."""
+
+import re
+
+from xdsl.ir import Operation
+
+from vecexplore.analysis.keys import Keys
+from vecexplore.errors import Error, KernelFault
+from vecexplore.ir.locations import op_name, place_of
+from vecexplore.render.faults import Fault
+from vecexplore.tracing.check import Verdict
+from vecexplore.tracing.stage import Stage
+
+_RACER = re.compile(r"\(([\w.]+) at line (\d+)\)")
+"""How a race names its ops, the earlier first. The lines are those of the source."""
+
+
+def _earlier_access(stage: Stage, fault: KernelFault) -> Operation | None:
+    """Unrolled copies share a source line, and then we cannot tell which it was."""
+    if fault.kind != "race" or (named := _RACER.search(fault.message)) is None:
+        return None
+    found = [
+        op
+        for op in stage.module.walk()
+        if op.name == named[1] and (place := place_of(op)) and place.line == int(named[2])
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def locate(stage: Stage, fault: KernelFault) -> Fault | None:
+    # A stage that changed nothing has the verdict of an earlier one, with the same text.
+    owner: Stage | None = stage
+    while owner is not None and fault.op is not None and not owner.module.is_ancestor(fault.op):
+        owner = owner.previous
+    if owner is None or fault.op is None:
+        return None
+    keys, other = Keys(owner.listing), _earlier_access(owner, fault)
+    lines = [keys.line(other) if other else None, keys.line(fault.op)]
+    renumbered = iter(lines)
+
+    def in_this_text(named: re.Match[str]) -> str:
+        line = next(renumbered, None)
+        return f"({named[1]} at line {line or f'{named[2]} of the source'})"
+
+    message = _RACER.sub(in_this_text, fault.message)
+    where = keys.of_op(fault.op), keys.line(fault.op), lines[0]
+    return Fault(fault.kind, message, op_name(fault.op), *where)
+
+
+def fault_in(stage: Stage, verdict: Verdict, input_faults: bool) -> Fault | None:
+    """When the input faults, the check runs no later stage, so that is done here."""
+    if verdict.fault is not None:
+        return locate(stage, verdict.fault)
+    try:
+        if input_faults:
+            stage.run(backend="reference")
+    except KernelFault as fault:
+        return locate(stage, fault)
+    except Error:
+        return None  # the strip already calls this stage unchecked
+    return None

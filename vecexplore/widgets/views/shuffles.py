@@ -1,0 +1,46 @@
+"""The part of Lanes that walks through a block's shuffles, in the order in which they ran."""
+
+import numpy as np
+from xdsl.ir import Operation
+
+from vecexplore.analysis.recording import Recording, Shuffle
+from vecexplore.render.markup import bar, menu, option_button
+from vecexplore.render.shuffle import shuffle_html
+from vecexplore.widgets.facts import Request
+
+
+def _combination(recording: Recording, shuffle: Shuffle) -> tuple[dict[int, np.ndarray], str]:
+    """What each thread makes of its own value and the one that it got, as a reduction does."""
+    op, trips = shuffle.op, len(recording.holdings.get(shuffle.op.results[0], ()))
+    for user in (use.operation for use in op.results[0].uses):
+        if user.parent is op.parent and op.operands[0] in user.operands and user.results:
+            held = recording.holdings.get(user.results[0], [])
+            if len(held) == trips and isinstance(held[shuffle.trip].value, np.ndarray):
+                values = dict(zip(held[shuffle.trip].lanes.tolist(), held[shuffle.trip].value))
+                return values, user.name.rpartition(".")[2]
+    return {}, ""
+
+
+def _stepper(request: Request, shuffles: list[Shuffle], at: int) -> str:
+    def button(text: str, to: int) -> str:
+        if not 0 <= to < len(shuffles):
+            return f'<button type="button" disabled>{text}</button>'
+        wanted = {"select": request.facts.keys.of_op(shuffles[to].op), "trip": shuffles[to].trip}
+        return option_button(text, wanted)
+
+    buttons = button("Previous shuffle", at - 1) + button("Next shuffle", at + 1)
+    return f'<span class="vx-group">{buttons}</span><b>Shuffle {at + 1} of {len(shuffles)}</b>'
+
+
+def draw(request: Request, recording: Recording, op: Operation, trip: int) -> str | None:
+    """None unless `op` is a shuffle that was recorded."""
+    shuffles = recording.shuffles
+    at = next((n for n, each in enumerate(shuffles) if (each.op, each.trip) == (op, trip)), None)
+    if at is None:
+        return None
+    shuffle = shuffles[at]
+    warps = np.unique(shuffle.lanes // shuffle.warp_size).tolist()
+    warp = request.number("warp") if request.number("warp") in warps else warps[0]
+    choice = menu("Warp", "warp", {str(n): str(n) for n in warps}, str(warp)) * (len(warps) > 1)
+    drawing = shuffle_html(shuffle, warp or 0, *_combination(recording, shuffle))
+    return bar(_stepper(request, shuffles, at), choice) + drawing
