@@ -20,7 +20,7 @@ from vecexplore.ir.values import constant_int
 
 T = TypeVar("T")
 
-_READERS = {"memref.load", "vector.load"}
+_READERS = {"memref.load", "vector.load", "core.wmma_load"}
 _RENAMERS = {"memref.cast", "memref.view", "arith.select"}
 _ATOMIC_NAMES = {"maxs": "maxsi", "maxu": "maxui", "mins": "minsi", "minu": "minui"}
 

@@ -75,7 +75,7 @@ class Kernel:
         return prod(values[size.name] for size in self.sizes)
 
     def source(self, values: Mapping[str, Any]) -> str:
-        f, zero = ("i", "0") if values["dtype"][0] == "i" else ("f", "0.0")
+        f, zero = ("i", "0") if values.get("dtype", "f32")[0] == "i" else ("f", "0.0")
         return self.template.substitute({**values, **self.derived(values)}, f=f, zero=zero)
 
 

@@ -29,7 +29,13 @@ from vecexplore.dialects.types import (
 )
 from vecexplore.errors import Error
 from vecexplore.ir.locations import op_name, place_of
-from vecexplore.lowering.core import ELEMENTWISE_OPS, HOST_OPS, KERNEL_OPS, MAX_LANES
+from vecexplore.lowering.core import (
+    ELEMENTWISE_OPS,
+    HOST_OPS,
+    KERNEL_OPS,
+    MAX_LANES,
+    TENSOR_CORE_OPS,
+)
 
 _SCALAR_SIDE = {
     "vector.broadcast": lambda op: op.operands[0],
@@ -89,7 +95,7 @@ def _problems(op: Operation) -> Iterator[str]:
             yield "is not allowed at the top of a core module"
     elif gpu.enclosing_kernel(op) is None:
         yield from _host_problems(op)
-    elif op.name not in KERNEL_OPS:
+    elif op.name not in KERNEL_OPS and op.name not in TENSOR_CORE_OPS:
         yield "is not allowed in kernel code"
     elif op.name in _SCALAR_SIDE and not _is_scalar(_SCALAR_SIDE[op.name](op).type):
         yield "must move a scalar"

@@ -85,24 +85,31 @@ def _without_tensors(module: ModuleOp, entry: FuncOp) -> FuncOp:
 
 
 @collector_paused()
-def lower(module: ModuleOp, entry: FuncOp, shapes: Sequence[tuple[int, ...]]) -> Lowered:
-    """Lower `entry` for arguments of these shapes. `module` is left as it is."""
+def lower(
+    module: ModuleOp, entry: FuncOp, shapes: Sequence[tuple[int, ...]], tensor_cores: bool = False
+) -> Lowered:
+    """Lower `entry` for arguments of these shapes. `module` is left as it is.
+
+    Matrix ops are emulated, unless `tensor_cores` keeps them for the CUDA back end.
+    """
     _check_count(len(entry.args), len(shapes))
     if any(map(_has_tensor, reachable(entry))):
         entry = _without_tensors(module, entry)
     try:
-        return _lower_function(entry, shapes)
+        return _lower_function(entry, shapes, tensor_cores)
     except Unsupported as error:
         raise Unsupported(error.message, error.place or place_of(entry)) from None
 
 
-def _lower_function(entry: FuncOp, shapes: Sequence[tuple[int, ...]]) -> Lowered:
+def _lower_function(
+    entry: FuncOp, shapes: Sequence[tuple[int, ...]], tensor_cores: bool
+) -> Lowered:
     name, body = entry.sym_name.data, Block()
     b = Emitter(body)
     b.location = entry.location
     storage = Storage(b, name)
     ops = list(reachable(entry))
-    t = Translator(b, storage, any(isinstance(op, gpu.Launch) for op in ops))
+    t = Translator(b, storage, any(isinstance(op, gpu.Launch) for op in ops), tensor_cores)
 
     parameters = [add_parameter(t, arg, tuple(shape)) for arg, shape in zip(entry.args, shapes)]
     if any(map(prints, ops)):

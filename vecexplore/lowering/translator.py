@@ -63,10 +63,15 @@ class WideAccess:
 class Translator:
     """The state that rules share: what each value became, and where in the stage we are."""
 
-    def __init__(self, b: Emitter, storage: Storage, has_launch: bool) -> None:
+    def __init__(
+        self, b: Emitter, storage: Storage, has_launch: bool, tensor_cores: bool = False
+    ) -> None:
         self.b = b
         self.storage = storage
         self.has_launch = has_launch
+        self.tensor_cores = tensor_cores
+        self.exchanges: dict[Operation | None, SSAValue] = {}
+        """For each launch, the shared memory in which its warps emulate matrix products."""
         self.notes: list[tuple[Place | None, str]] = []
         self.wide_accesses: dict[Operation, WideAccess] = {}
         self.print_log: PrintLog | None = None

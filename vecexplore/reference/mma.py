@@ -1,1 +1,263 @@
-"""Meanings."""
+"""Tensor cores. A fragment is an array of each lane's own elements, and so is its struct.
+
+A pointer is a 0-d view. The loads, stores and products wait for the whole warp, as a shuffle does.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation
+
+from vecexplore.dialects.attributes import ints
+from vecexplore.dialects.fragments import PITCH_BYTES, START_BYTES, TF32_MASK, Fragment
+from vecexplore.dialects.gpu import WARP_SIZE
+from vecexplore.dialects.mma import fragment_of
+from vecexplore.errors import Unsupported
+from vecexplore.ir.locations import place_of
+from vecexplore.ir.values import numpy_dtype
+from vecexplore.reference.gpu import on_gpu
+from vecexplore.reference.machine import MOVES, STORES, Action, Frame, Split, fault, meaning
+from vecexplore.reference.memory import Where, load, store
+from vecexplore.reference.numbers import Array, combiner
+from vecexplore.reference.values import ZERO, Value, Varied, View, alike, spread
+
+MOVES.update({"llvm.extractvalue": slice(1), "llvm.insertvalue": slice(2)})
+STORES["gpu.subgroup_mma_store_matrix"] = 0
+
+
+def _warps(frame: Frame, op: Operation) -> Array:
+    """Wait for whole warps, and give the row of each lane of each."""
+    threads = on_gpu(frame)
+    launch = threads.launch
+    assert launch is not None
+    warp = threads.block * launch.size + threads.thread // WARP_SIZE
+    _, first, counts = np.unique(warp, return_index=True, return_counts=True)
+    if counts.min() < WARP_SIZE or launch.size < WARP_SIZE:
+        where = frame.threads.describe(int(first[counts.argmin()]))
+        raise fault(
+            "divergent-barrier",
+            op,
+            f"{op.name}{where} needs all {WARP_SIZE} lanes of a warp, and only"
+            f" {min(counts.min(), launch.size)} reach it. Launch a multiple of {WARP_SIZE} threads,"
+            " and keep it out of any if or loop that splits a warp.",
+        )
+    launch.order_warps(threads)
+    return np.lexsort((threads.thread, threads.block)).reshape(-1, WARP_SIZE)
+
+
+def _check_address(frame: Frame, op: Operation, view: View, first: Array, pitch: Array) -> None:
+    """`first` is in cells, and `pitch` in elements."""
+    rows = _warps(frame, op)
+    start = spread(first * view.allocation.cells.itemsize, frame.count)
+    apart = spread(pitch * view.dtype.itemsize, frame.count)
+    for wrong in ((start[rows] != start[rows[:, :1]]), (apart[rows] != apart[rows[:, :1]])):
+        if wrong.any():
+            where = frame.threads.describe(int(rows[wrong][0]))
+            problem = "names another matrix than lane 0 does. A whole warp moves one matrix."
+            raise fault("divergent-barrier", op, f"{op.name}{where} {problem}")
+    for found, unit, words in (
+        (start, START_BYTES, f"the matrix starts {{}} bytes into {view.buffer.name}"),
+        (apart, PITCH_BYTES, "the matrix's rows are {} bytes apart"),
+    ):
+        if (found % unit).any():
+            row = int((found % unit).argmax())
+            raise fault(
+                "misaligned",
+                op,
+                f"{op.name}{frame.threads.describe(row)} is misaligned:"
+                f" {words.format(found[row])}, and tensor cores need a multiple of {unit}.",
+            )
+
+
+def _where(
+    frame: Frame, op: Any, view: View, indices: Sequence[Array], pitch: Array, shape: Sequence[int]
+) -> Where:
+    """Each lane's elements of the matrix that starts at `indices`, as registers of `shape`."""
+    first = view.offset + sum(index * stride for index, stride in zip(indices, view.strides))
+    _check_address(frame, op, view, first, pitch)
+    at = op.fragment.coordinates()[frame.threads.thread % WARP_SIZE]
+    outer, inner = (at[..., 1], at[..., 0]) if op.transposed else (at[..., 0], at[..., 1])
+    shift = (outer * pitch[:, None] + inner).reshape(-1, *shape)
+    return Where(indices, tuple(shape), (None,) * len(shape), shift=shift)
+
+
+@meaning("gpu.subgroup_mma_load_matrix")
+def _load_matrix(op: Any) -> Action:
+    shape, pitch = [op.fragment.size], np.array([op.pitch])
+
+    def run(frame: Frame, view: View, *indices: Array) -> Value:
+        value = load(frame, op, view, _where(frame, op, view, indices, pitch, shape))
+        _warps(frame, op)
+        return value
+
+    return run
+
+
+@meaning("gpu.subgroup_mma_store_matrix")
+def _store_matrix(op: Any) -> Action:
+    shape, pitch = [op.fragment.size], np.array([op.pitch])
+
+    def run(frame: Frame, value: Value, view: View, *indices: Array) -> None:
+        store(frame, op, view, _where(frame, op, view, indices, pitch, shape), value)
+        _warps(frame, op)
+
+    return run
+
+
+def _whole(fragment: Fragment, held: Array, rows: Array) -> Array:
+    """Each warp's matrix as f32. Where a lane holds an element twice, the first copy counts."""
+    if fragment.is_tf32:
+        held = (held.view(np.int32) & TF32_MASK).view(np.float32)
+    once = fragment.shape[0] * fragment.shape[1] // WARP_SIZE
+    at = fragment.coordinates()[:, :once]
+    matrices = np.empty((len(rows), *fragment.shape), np.float32)
+    matrices[:, at[..., 0], at[..., 1]] = spread(held, rows.size)[rows, :once]
+    return matrices
+
+
+def _multiply(frame: Frame, op: Operation, kinds: Sequence[Fragment], *held: Array) -> Array:
+    """Sums in f32, in the order of k. A card may round the sum differently."""
+    rows = _warps(frame, op)
+    a, b, total = (_whole(kind, registers, rows) for kind, registers in zip(kinds, held))
+    frame.machine.spend(total.size * kinds[0].depth, op)
+    for k in range(kinds[0].depth):
+        total += a[:, :, k, None] * b[:, None, k]
+    at = kinds[2].coordinates()
+    result = np.empty((frame.count, kinds[2].size), held[2].dtype)
+    result[rows] = total[:, at[..., 0], at[..., 1]]
+    return result
+
+
+@meaning("gpu.subgroup_mma_compute")
+def _compute(op: Any) -> Action:
+    kinds = op.fragments
+    return lambda frame, *held: _multiply(frame, op, kinds, *held)
+
+
+@meaning("gpu.subgroup_mma_constant_matrix")
+def _constant_matrix(op: Any) -> Action:
+    size = fragment_of(op.result).size
+    return lambda frame, value: np.repeat(value[:, None], size, axis=1)
+
+
+@meaning("gpu.subgroup_mma_elementwise")
+def _elementwise(op: Any) -> Action:
+    element, word = fragment_of(op.result).element, op.opType.data
+    if word == "extf":
+        return lambda frame, x: x.astype(numpy_dtype(element))
+    kinds = {"addf": "add", "mulf": "mul", "maxf": "maximumf", "minf": "minimumf"}
+    others: dict[str, Any] = {"subf": np.subtract, "divf": np.divide, "negatef": np.negative}
+    function = others.get(word) or combiner(kinds[word], element)
+    return lambda frame, *operands: function(*operands)
+
+
+@meaning("llvm.mlir.poison", "llvm.mlir.undef")
+def _blank(op: Any) -> Action:
+    shape, scalar = op.result.type.as_array
+    zeros = np.zeros((1, *shape), numpy_dtype(scalar))
+    return lambda frame: zeros
+
+
+@meaning("llvm.extractvalue")
+def _extract_value(op: Any) -> Action:
+    (field,) = ints(op.position)
+    return lambda frame, struct: struct[:, field]
+
+
+@meaning("llvm.insertvalue")
+def _insert_value(op: Any) -> Action:
+    (field,) = ints(op.position)
+
+    def run(frame: Frame, struct: Array, value: Array) -> Array:
+        result = alike(struct, value)[0].copy()
+        result[:, field] = value
+        return result
+
+    return run
+
+
+@meaning("memref.extract_aligned_pointer_as_index")
+def _aligned_pointer(op: Any) -> Action:
+    return lambda frame, view: ZERO
+
+
+@meaning("llvm.inttoptr")
+def _int_to_pointer(op: Any) -> Action:
+    source = id(op.memref)
+
+    def run(frame: Frame, address: Array) -> View:
+        if isinstance(view := frame[source], Varied):
+            raise Split(view.which)
+        origin = ZERO if view.origin is None else view.origin
+        return replace(view, offset=origin, sizes=(), strides=(), stray=None)
+
+    return run
+
+
+@meaning("llvm.getelementptr")
+def _element_pointer(op: Any) -> Action:
+    def run(frame: Frame, pointer: View, offset: Array) -> View:
+        _check_pointee(op, pointer, op.elem_type)
+        return replace(pointer, offset=pointer.offset + offset.astype(np.int64) * pointer.span)
+
+    return run
+
+
+def _check_pointee(op: Operation, pointer: View, element: Any) -> None:
+    if pointer.dtype != numpy_dtype(element):
+        raise Unsupported(f"this points into {pointer.dtype} data, not {element}", place_of(op))
+
+
+def _through(
+    frame: Frame, op: Any, pointer: View, pitch: Array, shape: Sequence[int]
+) -> tuple[View, Where]:
+    """A pointer may reach all of its allocation."""
+    _check_pointee(op, pointer, op.fragment.element)
+    span = pointer.span
+    sizes = (pointer.allocation.length // span,)
+    view = replace(pointer, offset=pointer.offset % span, sizes=sizes, strides=(span,))
+    return view, _where(frame, op, view, [pointer.offset // span], pitch.astype(np.int64), shape)
+
+
+def _elements(fragment: Fragment, registers: Sequence[Array]) -> Array:
+    joined = np.stack(alike(*registers), axis=1)
+    return joined.reshape(len(joined), -1).view(numpy_dtype(fragment.element))
+
+
+@meaning("nvvm.wmma.load")
+def _wmma_load(op: Any) -> Action:
+    (shape, scalar), as_bits = op.result.type.as_array, op.fragment.is_tf32
+
+    def run(frame: Frame, pointer: View, pitch: Array) -> Value:
+        value = load(frame, op, *_through(frame, op, pointer, pitch, shape))
+        _warps(frame, op)
+        if as_bits and not isinstance(value, np.ndarray):
+            return replace(value, data=value.data.view(numpy_dtype(scalar)))
+        return value.view(numpy_dtype(scalar)) if as_bits else value
+
+    return run
+
+
+@meaning("nvvm.wmma.store")
+def _wmma_store(op: Any) -> Action:
+    fragment = op.fragment
+
+    def run(frame: Frame, pointer: View, *operands: Array) -> None:
+        view, where = _through(frame, op, pointer, operands[-1], [fragment.size])
+        store(frame, op, view, where, _elements(fragment, operands[:-1]))
+        _warps(frame, op)
+
+    return run
+
+
+@meaning("nvvm.wmma.mma")
+def _wmma_mma(op: Any) -> Action:
+    kinds, spans, (shape, _) = op.fragments, op.spans, op.result.type.as_array
+
+    def run(frame: Frame, *registers: Array) -> Array:
+        held = (_elements(kind, registers[span]) for kind, span in zip(kinds, spans))
+        return _multiply(frame, op, kinds, *held).reshape(-1, *shape)
+
+    return run

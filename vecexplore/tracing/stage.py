@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 TIME_LIMIT = 30.0
 """Seconds that one run of compiled code may take, unless the caller says otherwise."""
 
+_MATRIX_OPS = ("gpu.subgroup_mma", "nvvm.wmma")
+
 
 @dataclass(frozen=True)
 class Decline:
@@ -138,11 +140,19 @@ class Stage:
         """`given`, held to the function's signature, or else the trace's seeded data."""
         return accept(self.trace[0].entry, given) if given else self.trace.example
 
-    def lowered(self, arguments: Sequence[np.ndarray] | None = None) -> Lowered:
-        """The stage in the core ops that a back end compiles."""
-        if arguments is None:
-            return self._lowered
-        return lower(self.module, self.entry, [array.shape for array in arguments])
+    def lowered(
+        self, arguments: Sequence[np.ndarray] | None = None, tensor_cores: bool = False
+    ) -> Lowered:
+        """The stage in the core ops that a back end compiles. `tensor_cores` is for CUDA alone."""
+        if arguments is not None:
+            shapes = [array.shape for array in arguments]
+            return lower(self.module, self.entry, shapes, tensor_cores)
+        has_matrices = any(op.name.startswith(_MATRIX_OPS) for op in self.module.walk())
+        return self._for_tensor_cores if tensor_cores and has_matrices else self._lowered
+
+    @cached_property
+    def _for_tensor_cores(self) -> Lowered:
+        return lower(self.module, self.entry, self.trace.example_shapes, tensor_cores=True)
 
     @cached_property
     def _lowered(self) -> Lowered:
@@ -161,7 +171,8 @@ class Stage:
             done = reference.run(self.module, self.entry, arguments)
             after, results, printed = done.arguments, done.results, done.printed
         else:
-            device, lowered = backends.resolve(backend), self.lowered(arguments)
+            device = backends.resolve(backend)
+            lowered = self.lowered(arguments, tensor_cores=device == "cuda")
             outcome = backends.execute(lowered.module, lowered.pack(arguments), device, **options)
             after, results, printed = lowered.unpack(outcome.arguments, outcome.results)
         return Execution(_unboxed(after), _unboxed(results), printed), outcome
@@ -182,11 +193,11 @@ class Stage:
 
     def emit(self, to: str, arch: str = "sm_90") -> str | bytes:
         """`cuda`, `ptx`, `sass` or `llvm` as text, or `cubin` as bytes. It needs no GPU."""
-        return backends.emit(self.lowered().module, to, arch)
+        return backends.emit(self.lowered(tensor_cores=to != "llvm").module, to, arch)
 
     def resources(self, arch: str = "sm_90") -> "list[backends.Resources]":
         """The registers, spills and shared memory of each kernel on an NVIDIA GPU."""
-        return backends.resources(self.lowered().module, arch)
+        return backends.resources(self.lowered(tensor_cores=True).module, arch)
 
     def accesses(self, *args: Any) -> list[Access]:
         """What each load and store touches, in program order."""

@@ -6,18 +6,20 @@ that its kernels need.
 
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 
 from xdsl.dialects.builtin import f32, f64
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
+from vecexplore.backends.c import wmma
 from vecexplore.backends.c.names import VECTOR_TYPE, Names
 from vecexplore.backends.c.printer import WIDEST_ACCESS, Printer, combined
 from vecexplore.backends.c.scalars import c_type, cast, container_bits, from_bits, signed, to_bits
 from vecexplore.backends.kernels import Kernel, buffer_bytes
-from vecexplore.backends.plan import Code, Scratch
+from vecexplore.backends.plan import Code, Scratch, round_up
 from vecexplore.backends.worker.device import MAX_THREADS
+from vecexplore.dialects.fragments import START_BYTES
 from vecexplore.dialects.gpu import WARP_SIZE, ShuffleOp
 from vecexplore.dialects.memref import AtomicRmwOp
 from vecexplore.dialects.types import bit_width, memory_space, scalar_of, size_of
@@ -73,9 +75,17 @@ def _vector_struct(element: str, lanes: int) -> str:
 
 
 class CudaPrinter(Printer):
+    @cached_property
+    def _shared_alignment(self) -> int:
+        has_matrices = any(op.name in wmma.STATEMENTS for op in self.kernel.launch.walk())
+        return START_BYTES if has_matrices else WIDEST_ACCESS
+
+    def _room(self, buffer: SSAValue) -> int:
+        return round_up(buffer_bytes(buffer), self._shared_alignment)
+
     @property
     def dynamic_shared_bytes(self) -> int:
-        total = sum(map(buffer_bytes, self.kernel.launch.shared_buffers))
+        total = sum(map(self._room, self.kernel.launch.shared_buffers))
         return total if total > STATIC_SHARED_BYTES else 0
 
     def write(self) -> str:
@@ -101,14 +111,15 @@ class CudaPrinter(Printer):
 
     def _declare_buffers(self) -> None:
         launch, offset = self.kernel.launch, 0
+        shared = f"__shared__ __align__({self._shared_alignment})"
         if self.dynamic_shared_bytes:
-            self.line(f"extern __shared__ __align__(16) u8 {_POOL}[];")
+            self.line(f"extern {shared} u8 {_POOL}[];")
         for buffer in launch.shared_buffers:
             if self.dynamic_shared_bytes:
                 self.define(buffer, f"({self.type_name(buffer.type)})({_POOL} + {offset})", "smem")
-                offset += buffer_bytes(buffer)
+                offset += self._room(buffer)
             else:
-                self._declare_array(buffer, "__shared__ __align__(16) volatile", "smem")
+                self._declare_array(buffer, f"{shared} volatile", "smem")
         for buffer in launch.private_buffers:
             self._declare_array(buffer, "__align__(16)", "local")
 
@@ -116,6 +127,12 @@ class CudaPrinter(Printer):
         self.names[buffer] = name = self.fresh(buffer.name_hint or hint)
         type, count = c_type(scalar_of(buffer.type)), max(1, size_of(buffer.type))
         self.line(f"{qualifiers} {type} {name}[{count}];")
+
+    def statement(self, op: Operation) -> None:
+        if op.name in wmma.STATEMENTS:
+            wmma.STATEMENTS[op.name](self, op)
+        else:
+            super().statement(op)
 
     def pointer(self, element: str, space: str) -> str:
         # Without volatile, the compiler would merge adjacent scalar accesses to shared memory.

@@ -138,8 +138,11 @@ class Printer(ABC):
         """Prints a block, and gives its terminator's operands."""
         *ops, last = block.ops
         for op in ops:
-            entry_for(STATEMENTS, op, "a kernel")(self, op)
+            self.statement(op)
         return last.operands
+
+    def statement(self, op: Operation) -> None:
+        entry_for(STATEMENTS, op, "a kernel")(self, op)
 
 
 def _fields(name: str, type: Attribute) -> list[Term]:

@@ -1,0 +1,79 @@
+"""The warp-matrix ops as inline PTX, which needs no header.
+
+PTX takes a fragment as 32-bit registers. The compiler cancels the packing of halves into them
+against the unpacking before it.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any
+
+from xdsl.dialects.builtin import f16
+from xdsl.ir import SSAValue
+
+from vecexplore.backends.c.printer import Printer
+from vecexplore.dialects.types import byte_width, memory_space, scalar_of, size_of
+
+
+def _words(p: Printer, value: SSAValue) -> list[str]:
+    """A fragment's registers, as operands of `asm`."""
+    lanes = p.lanes(value)
+    if scalar_of(value.type) == f16:
+        return [f'"r"({low} | (u32){high} << 16)' for low, high in zip(lanes[::2], lanes[1::2])]
+    return [f'"r"(f32_bits({lane}))' for lane in lanes]
+
+
+def _matrix(p: Printer, op: Any) -> list[list[str]]:
+    """The address, within its own state space, and the distance between rows."""
+    pointer = f"(const void*)&{p.term(op.base)}[{p.term(op.start)}]"
+    address = f"(u64)__cvta_generic_to_{memory_space(op.base.type)}({pointer})"
+    return [[f'"l"({address})'], [f'"r"((u32){p.term(op.pitch)})']]
+
+
+def _instruction(p: Printer, op: Any, form: str, inputs: Sequence[Sequence[str]]) -> None:
+    """`form` has a blank for the result's registers, if any, and then for each group of inputs."""
+    outputs: list[str] = []
+    if op.results:
+        words = size_of(op.result.type) * byte_width(op.result.type) // 4
+        array = p.fresh(f"{op.result.name_hint or 'fragment'}_regs")
+        p.line(f"u32 {array}[{words}];")
+        outputs = [f"{array}[{n}]" for n in range(words)]
+    numbers = count()
+    groups = [
+        ", ".join(f"%{next(numbers)}" for _ in group) for group in (outputs, *inputs) if group
+    ]
+    p.line(f'asm volatile("{op.instruction.data} "\n  "{form.format(*groups)};"')
+    p.line("  : " + p.listed([f'"=r"({word})' for word in outputs]))
+    p.line("  : " + p.listed([operand for group in inputs for operand in group]))
+    p.line('  : "memory");')
+    if op.results:
+        halves = scalar_of(op.result.type) == f16
+        forms = ["(f16){}", "(f16)({} >> 16)"] if halves else ["f32_from_bits({})"]
+        p.define_lanes(op.result, [each.format(word) for word in outputs for each in forms])
+
+
+def _access(p: Printer, op: Any, form: str, inputs: Sequence[Sequence[str]]) -> None:
+    # The instruction waits for the warp, but only __syncwarp orders its lanes' other accesses.
+    p.line("__syncwarp();")
+    _instruction(p, op, form, inputs)
+    p.line("__syncwarp();")
+
+
+def _load(p: Printer, op: Any) -> None:
+    _access(p, op, "{{{}}}, [{}], {}", _matrix(p, op))
+
+
+def _store(p: Printer, op: Any) -> None:
+    address, pitch = _matrix(p, op)
+    _access(p, op, "[{}], {{{}}}, {}", [address, _words(p, op.value), pitch])
+
+
+def _multiply(p: Printer, op: Any) -> None:
+    _instruction(p, op, ", ".join(["{{{}}}"] * 4), [_words(p, value) for value in op.operands])
+
+
+STATEMENTS: dict[str, Callable[[Printer, Any], object]] = {
+    "core.wmma_load": _load,
+    "core.wmma_store": _store,
+    "core.wmma_mma": _multiply,
+}

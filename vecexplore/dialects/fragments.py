@@ -1,0 +1,106 @@
+"""The matrix fragments that tensor cores have, and which lane holds which element of each.
+
+With g = lane / 4 and t = lane % 4, a lane's first element is at g times one step plus t times
+another, and the rest lie at fixed offsets from it. NVIDIA documents these layouts for `mma.sync`.
+For `wmma` it leaves them unspecified, and they have not been confirmed on a card.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects.builtin import f16, f32, i32
+from xdsl.ir import Attribute
+
+from vecexplore.dialects.gpu import WARP_SIZE
+from vecexplore.dialects.types import vector_of
+from vecexplore.errors import Unsupported
+
+Pair = tuple[int, int]
+"""A row and a column."""
+
+SIDE = 16
+START_BYTES, PITCH_BYTES = 32, 16
+"""What must divide the address of a matrix in memory, and the distance between its rows."""
+TF32_MASK = -(1 << 13)
+"""The bits of an f32 that a tensor core looks at."""
+
+
+@dataclass(frozen=True)
+class Fragment:
+    role: str
+    """`a`, `b` or `c`, as in c += a @ b."""
+    element: Attribute
+    shape: Pair
+    g_step: Pair
+    t_step: Pair
+    offsets: tuple[Pair, ...]
+    """In register order."""
+
+    @property
+    def size(self) -> int:
+        """The elements that one lane holds, repeats included."""
+        return len(self.offsets)
+
+    @property
+    def is_tf32(self) -> bool:
+        return self.element == f32 and self.role != "c"
+
+    @property
+    def ptx_type(self) -> str:
+        return "tf32" if self.is_tf32 else str(self.element)
+
+    @property
+    def depth(self) -> int:
+        """The k of the instruction's shape."""
+        return min(self.shape)
+
+    @property
+    def registers(self) -> list[Attribute]:
+        """The types of one lane's 32-bit registers."""
+        if self.element == f16:
+            return [vector_of([2], f16)] * (self.size // 2)
+        return [i32 if self.is_tf32 else f32] * self.size
+
+    def coordinates(self) -> np.ndarray:
+        """The row and column of each element of each lane."""
+        g, t = np.divmod(np.arange(WARP_SIZE)[:, None, None], 4)
+        return g * np.array(self.g_step) + t * np.array(self.t_step) + np.array(self.offsets)
+
+
+_ALONG_ROWS = tuple((8 * (i // 2 % 2), i % 2 + 8 * (i // 4)) for i in range(8))
+_DOWN_COLUMNS = tuple((i % 2 + 8 * (i // 2 % 2), 8 * (i // 4)) for i in range(8))
+
+FRAGMENTS: dict[tuple[str, Attribute], Fragment] = {
+    (each.role, each.element): each
+    for each in (
+        Fragment("a", f16, (16, 16), (1, 0), (0, 2), _ALONG_ROWS * 2),
+        Fragment("b", f16, (16, 16), (0, 1), (2, 0), _DOWN_COLUMNS * 2),
+        Fragment("c", f16, (16, 16), (1, 0), (0, 2), _ALONG_ROWS),
+        Fragment("c", f32, (16, 16), (1, 0), (0, 2), _ALONG_ROWS),
+        Fragment("a", f32, (16, 8), (1, 0), (0, 1), ((0, 0), (8, 0), (0, 4), (8, 4))),
+        Fragment("b", f32, (8, 16), (0, 1), (1, 0), ((0, 0), (4, 0), (0, 8), (4, 8))),
+    )
+}
+
+
+def find_fragment(role: str, element: Attribute, shape: tuple[int, ...]) -> Fragment:
+    found = FRAGMENTS.get((role, element))
+    if found is not None and found.shape == shape:
+        return found
+    asked = f"{'x'.join(map(str, shape))}x{element} {role.upper()}"
+    if found is not None and found.is_tf32:
+        raise Unsupported(
+            f"tensor cores have no {asked} fragment, and MLIR 22 cannot lower one. They run f32"
+            " as tf32, with a 16x8 A and an 8x16 B: use those shapes, or f16 operands"
+        )
+    raise Unsupported(
+        f"a {asked} fragment is not supported: use 16x16 of f16 for A and B (or tf32's 16x8 and"
+        " 8x16 of f32), and 16x16 of f16 or f32 for C"
+    )
+
+
+def find_factors(element: Attribute, total: Fragment) -> tuple[Fragment, Fragment]:
+    """The A and B fragments of `element` whose product is added to `total`."""
+    if element == f32 and total.element != f32:
+        raise Unsupported("a tf32 product needs an f32 accumulator")
+    return FRAGMENTS["a", element], FRAGMENTS["b", element]

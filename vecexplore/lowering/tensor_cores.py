@@ -1,0 +1,188 @@
+"""The warp's three matrix operations in core code, on the short vector that each lane holds.
+
+`Native` leaves ops that only the CUDA back end compiles. `Emulated` writes ordinary core ops that
+give each lane the same elements.
+"""
+
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import StringAttr, f32, i32
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def
+
+from vecexplore.dialects import gpu
+from vecexplore.dialects.attributes import Index
+from vecexplore.dialects.base import Op
+from vecexplore.dialects.fragments import SIDE, TF32_MASK, Fragment
+from vecexplore.dialects.keywords import ShuffleMode
+from vecexplore.dialects.types import memory_space, vector_of
+from vecexplore.errors import Unsupported
+from vecexplore.ir.builder import Values
+from vecexplore.ir.values import constant_int
+from vecexplore.lowering.translator import Translator
+from vecexplore.passes.gpu.grid import MAX_BLOCK
+
+
+@irdl_op_definition
+class WarpLoadOp(Op):
+    name = "core.wmma_load"
+    base = operand_def()
+    start = operand_def()
+    pitch = operand_def()
+    instruction = prop_def(StringAttr)
+    result = result_def()
+    SYNTAX = "$instruction $base[$start], $pitch : @base -> @result"
+
+
+@irdl_op_definition
+class WarpStoreOp(Op):
+    name = "core.wmma_store"
+    value = operand_def()
+    base = operand_def()
+    start = operand_def()
+    pitch = operand_def()
+    instruction = prop_def(StringAttr)
+    SYNTAX = "$instruction $value, $base[$start], $pitch : @value, @base"
+
+
+@irdl_op_definition
+class WarpMmaOp(Op):
+    name = "core.wmma_mma"
+    lhs = operand_def()
+    rhs = operand_def()
+    acc = operand_def()
+    instruction = prop_def(StringAttr)
+    result = result_def()
+    SYNTAX = "$instruction $lhs, $rhs, $acc : @lhs, @rhs -> @result"
+
+
+class Site(NamedTuple):
+    """Where a matrix lies in a buffer."""
+
+    buffer: SSAValue
+    start: Index
+    pitch: Index
+    transposed: bool
+
+
+def _shape(fragment: Fragment) -> str:
+    return f"m{SIDE}n{SIDE}k{fragment.depth}"
+
+
+class Native:
+    def __init__(self, t: Translator) -> None:
+        self.b = t.b
+
+    def _members(self, verb: str, fragment: Fragment, site: Site) -> dict[str, object]:
+        layout = "col" if site.transposed else "row"
+        name = (
+            f"wmma.{verb}.sync.aligned.{layout}.{_shape(fragment)}.{memory_space(site.buffer.type)}"
+        )
+        start, pitch = self.b.indices([site.start, site.pitch])
+        instruction = StringAttr(f"{name}.{fragment.ptx_type}")
+        return {"base": site.buffer, "start": start, "pitch": pitch, "instruction": instruction}
+
+    def load(self, fragment: Fragment, site: Site) -> SSAValue:
+        members = self._members(f"load.{fragment.role}", fragment, site)
+        type = vector_of([fragment.size], fragment.element)
+        return self.b.value(WarpLoadOp.make(result=type, **members))
+
+    def store(self, fragment: Fragment, site: Site, value: SSAValue) -> None:
+        self.b.insert(WarpStoreOp.make(value=value, **self._members("store.d", fragment, site)))
+
+    def multiply(self, kinds: list[Fragment], layouts: list[str], held: Values) -> SSAValue:
+        (a, _, c), (lhs, rhs, acc) = kinds, held
+        types = [c.ptx_type, *["tf32", "tf32"] * a.is_tf32, c.ptx_type]
+        name = StringAttr(".".join(["wmma.mma.sync.aligned", *layouts, _shape(a), *types]))
+        op = WarpMmaOp.make(lhs=lhs, rhs=rhs, acc=acc, instruction=name, result=acc.type)
+        return self.b.value(op)
+
+
+class Emulated:
+    def __init__(self, t: Translator) -> None:
+        self.t, self.b, launch = t, t.b, t.storage.launch
+        assert launch is not None
+        self.threads = t.b.product(launch.block)
+        self.thread = t.b.dot(launch.thread_ids[::-1], t.b.row_major(launch.block[::-1]))
+
+    def _meet(self) -> None:
+        """Wait for the warp. A shuffle is the one core op that does."""
+        zero, width = (self.b.constant(n, i32) for n in (0, gpu.WARP_SIZE))
+        mode = ShuffleMode("xor")
+        self.b.insert(gpu.ShuffleOp.make(mode=mode, value=zero, offset=zero, width=width))
+
+    def _addresses(self, fragment: Fragment, start: Index, *strides: Index) -> list[Index]:
+        b = self.b
+        g, t = b.unravel(b.rem(self.thread, gpu.WARP_SIZE), [8, 4])
+        steps = [b.dot(step, strides) for step in (fragment.g_step, fragment.t_step)]
+        first = b.add(start, b.dot([g, t], steps))
+        return [b.add(first, b.dot(offset, strides)) for offset in fragment.offsets]
+
+    def _in_memory(self, fragment: Fragment, site: Site) -> list[Index]:
+        strides = (1, site.pitch) if site.transposed else (site.pitch, 1)
+        return self._addresses(fragment, site.start, *strides)
+
+    def load(self, fragment: Fragment, site: Site) -> SSAValue:
+        self._meet()
+        addresses = self._in_memory(fragment, site)
+        loaded = {at: self.b.load(site.buffer, [at]) for at in dict.fromkeys(addresses)}
+        value = self.b.pack([loaded[at] for at in addresses])
+        self._meet()
+        return value
+
+    def store(self, fragment: Fragment, site: Site, value: SSAValue) -> None:
+        self._meet()
+        for n, at in enumerate(self._in_memory(fragment, site)):
+            self.b.store(self.b.lane(value, n), site.buffer, [at])
+        self._meet()
+
+    def _exchange(self) -> tuple[SSAValue, Index]:
+        """Shared memory with room for each warp's A and B, and where this warp's part starts."""
+        t, room = self.t, 2 * SIDE * SIDE
+        if t.storage.launch not in t.exchanges:
+            warps = -(-(constant_int(self.threads) or MAX_BLOCK) // gpu.WARP_SIZE)
+            t.exchanges[t.storage.launch] = t.storage.buffer(warps * room, f32, "shared", "factors")
+        start = self.b.mul(self.b.div(self.thread, gpu.WARP_SIZE), room)
+        return t.exchanges[t.storage.launch], start
+
+    def _publish(self, fragment: Fragment, held: SSAValue, buffer: SSAValue, start: Index) -> None:
+        b, once = self.b, SIDE * fragment.depth // gpu.WARP_SIZE
+        for n, at in enumerate(self._addresses(fragment, start, SIDE, 1)[:once]):
+            x = b.resize(b.lane(held, n), f32)
+            if fragment.is_tf32:
+                x = b.from_bits(b.op("arith.andi", b.to_bits(x), b.constant(TF32_MASK, i32)), f32)
+            b.store(x, buffer, [at])
+
+    def multiply(self, kinds: list[Fragment], layouts: list[str], held: Values) -> SSAValue:
+        """The lanes put A and B in shared memory, and each sums its own elements of C from there."""
+        b, total = self.b, kinds[2]
+        buffer, a_start = self._exchange()
+        b_start = b.add(a_start, SIDE * SIDE)
+        self._publish(kinds[0], held[0], buffer, a_start)
+        self._publish(kinds[1], held[1], buffer, b_start)
+        self._meet()
+        rows = self._addresses(total, a_start, SIDE, 0)
+        columns = self._addresses(total, b_start, 0, 1)
+
+        def step(k: SSAValue, *sums: SSAValue) -> Values:
+            lhs = {at: b.load(buffer, [b.add(at, k)]) for at in dict.fromkeys(rows)}
+            rhs = {at: b.load(buffer, [b.add(at, b.mul(k, SIDE))]) for at in dict.fromkeys(columns)}
+            terms = (b.op("arith.mulf", lhs[i], rhs[j]) for i, j in zip(rows, columns))
+            return [b.op("arith.addf", *pair) for pair in zip(sums, terms)]
+
+        first = [b.resize(b.lane(held[2], n), f32) for n in range(total.size)]
+        sums = b.loop(0, kinds[0].depth, 1, step, first, "k")
+        result = b.pack([b.resize(x, total.element) for x in sums])
+        self._meet()
+        return result
+
+
+def warp_of(t: Translator) -> Native | Emulated:
+    launch = t.storage.launch
+    threads = 1 if launch is None else constant_int(t.b.product(launch.block))
+    if threads is not None and threads < gpu.WARP_SIZE:
+        raise Unsupported(
+            f"a matrix op needs all {gpu.WARP_SIZE} lanes of a warp, and this runs on {threads}."
+            f" Put it in a gpu.launch with a multiple of {gpu.WARP_SIZE} threads."
+        )
+    return Native(t) if t.tensor_cores else Emulated(t)
