@@ -41,6 +41,8 @@ _QUIET = {
     "vector.yield",
     "gpu.launch",
     "gpu.terminator",
+    "gpu.warp_execute_on_lane_0",
+    "gpu.yield",
     "memref.alloca_scope",
     "memref.alloca_scope.return",
     *_VIEWS,

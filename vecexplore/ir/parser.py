@@ -23,6 +23,7 @@ from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
+from vecexplore.dialects import warp
 from vecexplore.dialects.affine_text import SemiAffineParser
 from vecexplore.dialects.registry import OPS, new_context
 from vecexplore.dialects.syntax import at
@@ -195,6 +196,8 @@ class _Reader(Parser):
             self.raise_error(f"unknown op '{name}'.{near_miss(name, OPS)}")
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
+        if name == warp.OLD_NAME:
+            return warp.WarpOp
         for full in (name, f"func.{name}", f"builtin.{name}"):
             if (known := self.ctx._get_known_op(full)) is not None:
                 return known

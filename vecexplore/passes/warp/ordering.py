@@ -1,0 +1,153 @@
+"""Keeps memory accesses in order once other lanes than lane 0 make them.
+
+In a region, program order is enough. Outside it, two lanes that touch one element need a barrier.
+"""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+from xdsl.dialects import scf
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from vecexplore.dialects import gpu
+from vecexplore.dialects.attributes import Index
+from vecexplore.dialects.warp import WarpOp
+from vecexplore.ir.effects import Aliases, own_effects
+from vecexplore.ir.values import constant_int
+from vecexplore.passes.accesses import footprint
+from vecexplore.passes.warp.uniformity import whole_block_reaches
+from vecexplore.rewrite.driver import Rewriter
+from vecexplore.rewrite.patterns import Declined, pattern
+
+_TOUCH_NO_BUFFER = {
+    *("gpu.barrier", "gpu.shuffle", "gpu.subgroup_reduce", "gpu.all_reduce"),
+    *("gpu.printf", "vector.print", "gpu.return", "func.return"),
+}
+
+
+@dataclass
+class Moved:
+    """The accesses that one run of the pass has handed from lane 0 to all lanes.
+
+    Two with the same `owners`, other than None, give any element to the same lane.
+    """
+
+    owners: dict[Operation, Hashable] = field(default_factory=dict)
+
+    def clash(self, a: Operation, b: Operation, aliases: Aliases) -> bool:
+        if b.name in _TOUCH_NO_BUFFER or not conflict(a, b, aliases):
+            return False
+        return self.owners.get(a) is None or self.owners[a] != self.owners.get(b)
+
+
+def conflict(a: Operation, b: Operation, aliases: Aliases) -> bool:
+    """Whether the order of two single ops may matter."""
+    return any(
+        (x.writes or y.writes) and aliases.may_alias(x.target, y.target)
+        for x in own_effects(a)
+        for y in own_effects(b)
+    )
+
+
+def require_last(op: Operation, aliases: Aliases) -> None:
+    """Decline unless `op` may run after all the rest of its region."""
+    own, later = [inner for inner in op.walk() if own_effects(inner)], op.next_op
+    while later is not None and own:
+        for other in later.walk():
+            if any(conflict(a, other, aliases) and not _apart(op, a, other, later) for a in own):
+                raise Declined(
+                    f"a later {other.name} that stays in the region may touch the same memory,"
+                    " and must still come after it",
+                    at=other,
+                )
+        later = later.next_op
+
+
+def _apart(op: Operation, a: Operation, b: Operation, later: Operation) -> bool:
+    first, second = footprint(a), footprint(b)
+    return a is op and b is later and bool(first and second and first.misses(second))
+
+
+def is_multiple(value: Index, of: int) -> bool:
+    if (number := constant_int(value)) is not None:
+        return number % of == 0
+    assert isinstance(value, SSAValue)
+    if isinstance(value, BlockArgument):
+        loop = value.block.parent_op()
+        counts = isinstance(loop, scf.ForOp) and value.index == 0
+        return counts and is_multiple(loop.lb, of) and is_multiple(loop.step, of)  # type: ignore[union-attr]
+    test = {"arith.addi": all, "arith.muli": any}.get(value.owner.name)  # type: ignore[union-attr]
+    return test is not None and test(is_multiple(v, of) for v in value.owner.operands)  # type: ignore[union-attr]
+
+
+def _ancestors(op: Operation) -> Iterator[Operation]:
+    """The ops around `op`, up to and with its kernel or function."""
+    while not isinstance(op, gpu.Kernel | FuncOp) and (parent := op.parent_op()) is not None:
+        yield (op := parent)
+
+
+def _repeats(op: Operation) -> bool:
+    return not isinstance(op, gpu.Kernel | FuncOp | scf.IfOp | WarpOp)
+
+
+def in_loop(op: Operation) -> bool:
+    return any(map(_repeats, _ancestors(op)))
+
+
+def require_orderable(op: Operation, warp: WarpOp, owners: Hashable, aliases: Aliases) -> None:
+    """Decline if lanes would need a barrier for `op`, and none may stand there."""
+    if whole_block_reaches(warp):
+        return
+    *_, kernel = _ancestors(op)
+    for other in kernel.walk():
+        alone = other is op and (owners is not None or not in_loop(op))
+        if not alone and other.name not in _TOUCH_NO_BUFFER and conflict(op, other, aliases):
+            raise Declined(
+                f"{other.name} may touch the same elements from another lane, and a barrier cannot"
+                " order the two here, where only some of a block's warps may come."
+                " Launch one warp to a block, or take the region out of the if or loop",
+                at=other,
+            )
+
+
+def _next_clash(op: Operation, forward: bool, moved: Moved, aliases: Aliases) -> Operation | None:
+    """The nearest op that may run after `op`, or before it, and clashes with no barrier between."""
+
+    def scan(other: Operation | None) -> Operation | None:
+        while other is not None and not isinstance(other, gpu.BarrierOp):
+            if any(moved.clash(op, inner, aliases) for inner in other.walk()):
+                break
+            other = other.next_op if forward else other.prev_op
+        return other
+
+    here = op
+    for parent in _ancestors(op):
+        found = scan(here.next_op if forward else here.prev_op)
+        if found is not None:
+            return None if isinstance(found, gpu.BarrierOp) else found
+        for body in (b for r in parent.regions if _repeats(parent) for b in r.blocks):
+            found = scan(body.first_op if forward else body.last_op)
+            if found is not None and not isinstance(found, gpu.BarrierOp):
+                return found
+        here = parent
+    return None
+
+
+@pattern
+def order_lanes(op: Operation, rewriter: Rewriter, moved: Moved) -> None:
+    """Put a barrier between two accesses that lane 0 used to make in turn.
+
+    transfer_write %piece, %m[%lane]         transfer_write %piece, %m[%lane]
+    transfer_read %m[%lane + 1]         =>   gpu.barrier
+                                             transfer_read %m[%lane + 1]
+    """
+    if op not in moved.owners:
+        return
+    for forward in (True, False):
+        if (other := _next_clash(op, forward, moved, rewriter.aliases)) is not None:
+            assert other.parent is not None
+            rewriter.update(op)
+            with rewriter.at(other.parent, other if forward else other.next_op):
+                rewriter.insert(gpu.BarrierOp.create())
+            return
