@@ -58,7 +58,7 @@ def _clues(value: SSAValue) -> Iterator[SSAValue | Fragment]:
         if isinstance(loop := value.block.parent_op(), scf.ForOp) and value.index:
             yield loop.iter_args[value.index - 1]
     elif isinstance(maker, scf.ForOp):
-        yield maker.iter_args[maker.results.index(value)]  # type: ignore[arg-type]
+        yield maker.iter_args[maker.results.index(value)]
     elif isinstance(maker, Operation) and _keeps_places(maker):
         yield from maker.operands
     for use in value.uses:

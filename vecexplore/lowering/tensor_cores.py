@@ -154,7 +154,7 @@ class Emulated:
             b.store(x, buffer, [at])
 
     def multiply(self, kinds: list[Fragment], layouts: list[str], held: Values) -> SSAValue:
-        """The lanes put A and B in shared memory, and each sums its own elements of C from there."""
+        """The lanes put A and B in shared memory, and each sums its own part of C from there."""
         b, total = self.b, kinds[2]
         buffer, a_start = self._exchange()
         b_start = b.add(a_start, SIDE * SIDE)

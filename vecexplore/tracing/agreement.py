@@ -12,7 +12,10 @@ import numpy as np
 from xdsl.dialects import scf
 from xdsl.ir import Operation
 
+from vecexplore.dialects.fragments import SIDE
 from vecexplore.dialects.linalg import StructuredOp
+from vecexplore.dialects.mma import ComputeOp
+from vecexplore.dialects.nvvm import WmmaMmaOp
 from vecexplore.dialects.types import DYNAMIC, size_of
 from vecexplore.dialects.vector_math import ContractOp
 from vecexplore.passes.loops import trip_count
@@ -45,6 +48,8 @@ def longest_sum(module: Operation, inputs: Sequence[np.ndarray]) -> int:
         if isinstance(op, StructuredOp | ContractOp):
             sizes = (size for size, reduced in zip(op.loop_sizes, op.reduced) if reduced)
             return math.prod(unknown if size == DYNAMIC else size for size in sizes)
+        if isinstance(op, ComputeOp | WmmaMmaOp):
+            return SIDE
         if op.name in _SUMS:
             return size_of(op.operands[0].type) // size_of(op.results[-1].type)
         inner = max((terms(o) for r in op.regions for b in r.blocks for o in b.ops), default=1)

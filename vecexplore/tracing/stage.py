@@ -147,8 +147,9 @@ class Stage:
         if arguments is not None:
             shapes = [array.shape for array in arguments]
             return lower(self.module, self.entry, shapes, tensor_cores)
-        has_matrices = any(op.name.startswith(_MATRIX_OPS) for op in self.module.walk())
-        return self._for_tensor_cores if tensor_cores and has_matrices else self._lowered
+        if tensor_cores and any(op.name.startswith(_MATRIX_OPS) for op in self.module.walk()):
+            return self._for_tensor_cores
+        return self._lowered
 
     @cached_property
     def _for_tensor_cores(self) -> Lowered:
@@ -188,7 +189,8 @@ class Stage:
         """Verify and time the stage. Without `args` or a given size, a gallery kernel is built
         again at its timing size. Setting `cancel` stops the work, and `progress` hears of it."""
         if len(args) == 1 and isinstance(args[0], str):
-            args, backend = (), args[0]
+            backend = args[0]
+            args = ()
         return run_and_measure(self, args, backend, time_limit, cancel, progress)[1]
 
     def emit(self, to: str, arch: str = "sm_90") -> str | bytes:

@@ -88,8 +88,9 @@ def factors(op: ContractOp, tf32: bool) -> tuple[Source, Source]:
         )
     if sizes != [SIDE, SIDE, kinds[0].depth]:
         raise Declined(
-            f"it is {'x'.join(map(str, sizes))}, and tensor cores multiply 16x16x16: tile it to"
-            " that, for instance with tile-to-warps"
+            f"it is {'x'.join(map(str, sizes))}, and tensor cores multiply 16x16x16: tile it with"
+            " tile-to-warps, or split it with unroll-vectors{shape=16,16,16},"
+            " unroll-transfers{shape=16,16} and canonicalize"
         )
     for value, _ in found:
         if not _is_source(value):
@@ -125,7 +126,7 @@ class Chain:
         """The contractions, elementwise ops and writes."""
         self.sources: dict[tuple[Operation, int], Source] = {}
         """By the op and operand that take each."""
-        waiting = [root.result]
+        waiting: list[SSAValue] = [root.result]
         self._add_contraction(root)
         while waiting:
             value = waiting.pop()

@@ -56,7 +56,9 @@ func.func @f(%a: memref<16x16xf16>, %b: memref<16x16xf16>, %c: memref<16x16xf16>
   vector.transfer_write %sum, %c[%c0, %c0] : !tile, memref<16x16xf16>
   return
 }"""
-    tf32: bool = option(False, "Also take 16x16x8 products of f32, keeping 10 bits of mantissa")
+    tf32: bool = option(
+        False, "Also take 16x16x8 f32 products; tf32 has 10 mantissa bits, so results change"
+    )
 
     def patterns(self) -> Sequence[Pattern]:
         return [launch_one_thread, use_fragments, thread_to_warp, share_copy, write_from_lane_0]

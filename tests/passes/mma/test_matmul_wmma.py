@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+
+import vecexplore as vx
+from tests.backends.support import need_gpu
+from tests.passes.mma.kernels import runs_everywhere
+from tests.passes.support import after, count, reasons
+
+CASES = [
+    {"m": 16, "n": 16, "k": 16},
+    {"m": 48, "n": 80, "k": 96, "tile_m": 48, "tile_n": 64, "tile_k": 64, "pad": 0},
+    {"m": 64, "n": 128, "k": 16, "tile_m": 64, "tile_n": 128},
+]
+
+
+def answer(a, b, c):
+    return c + a.astype(float) @ b.astype(float)
+
+
+def test_every_stage_gives_numpys_answer():
+    trace = after("matmul-wmma", None).trace
+    assert count(trace[0], "linalg.matmul") == 1
+    assert not any(stage.declined for stage in trace)
+    for stage in (trace[name] for name in ("tile-to-warps", "vector-to-mma", "lower-mma")):
+        runs_everywhere(stage, trace.example, answer(*trace.example))
+
+
+@pytest.mark.parametrize("params", CASES, ids=str)
+def test_other_sizes_and_tiles(params):
+    last = vx.trace("matmul-wmma", **params)[-1]
+    assert count(last, "nvvm.wmma.mma") == 1
+    runs_everywhere(last, last.trace.example, answer(*last.trace.example))
+
+
+def test_tiles_come_in_wide_loads_and_go_through_tensor_cores():
+    last = vx.trace("matmul-wmma")[-1]
+    ptx = last.emit("ptx")
+    assert "ld.global.v4" in ptx and "st.shared.v4" in ptx
+    assert "wmma.load.a.sync.aligned.row.m16n16k16.shared.f16" in ptx
+    assert "HMMA.16816.F32" in last.emit("sass")
+    assert [(r.stack_bytes, r.spill_store_bytes) for r in last.resources()] == [(0, 0)]
+    spaces = [(access.kind, access.space) for access in last.accesses()]
+    assert spaces.count(("store", "shared")) == spaces.count(("load", "shared")) == 2
+
+
+def test_it_verifies_when_measured():
+    assert vx.trace("matmul-wmma", m=128, n=128, k=128)[-1].measure(backend="cpu").correct
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"n": 100}, "n must be a multiple of 16.*Try 112"),
+        ({"tile_k": 24}, "tile_k must be a multiple of 16"),
+        ({"pad": 1}, "pad must be a multiple of 8"),
+        ({"tile_m": 128, "tile_n": 128}, "needs 64 warps"),
+    ],
+    ids=str,
+)
+def test_bad_sizes(params, message):
+    with pytest.raises(vx.InputError, match=message):
+        vx.trace("matmul-wmma", **params)
+
+
+@pytest.mark.parametrize(("rows", "reason"), [("20", "m is 20"), ("?", "dynamic")])
+def test_tile_to_warps_declines(rows, reason):
+    a, b = f"memref<{rows}x16xf16>", "memref<16x16xf16>"
+    text = f"""func.func @f(%a: {a}, %b: {b}, %c: {a}) {{
+      linalg.matmul ins(%a, %b : {a}, {b}) outs(%c : {a})
+      return
+    }}"""
+    assert reason in reasons(vx.trace(text, "tile-to-warps")[-1])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("params", [{}, *CASES], ids=str)
+def test_every_stage_on_a_gpu(params):
+    need_gpu()
+    trace = vx.trace("matmul-wmma", **params)
+    for stage in trace:
+        found = stage.run(backend="cuda").arguments[-1]
+        np.testing.assert_array_equal(found, answer(*trace.example))
+    assert trace[-1].measure(backend="cuda").correct
