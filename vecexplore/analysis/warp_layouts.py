@@ -14,8 +14,8 @@ from vecexplore.reference.warp import owned
 
 def _whole_type(value: SSAValue) -> Attribute | None:
     """The type inside the region of a value that crosses its edge."""
-    if isinstance(warp := value.owner, WarpOp):
-        return warp.end.operand_types[warp.results.index(value)]  # type: ignore[arg-type]
+    if isinstance(maker := value.owner, WarpOp):
+        return maker.end.operand_types[maker.results.index(value)]
     if isinstance(warp := value.owner.parent_op(), WarpOp) and value in warp.body.block.args:
         return value.type
     for use in value.uses:

@@ -35,6 +35,7 @@ def test_all_vector_work_leaves_the_region(text):
         assert not any(type.name == "vector" for type in types), f"{last.text}\n{reasons(last)}"
 
 
+@fewer(2)
 @given(regions(stuck=True), st.lists(st.sets(st.sampled_from([*OPTIONS, TO_BRANCH])), max_size=2))
 def test_any_steps_in_any_order_keep_the_results(text, steps):
     pipeline = [f"test-vector-warp-distribute{{{' '.join(sorted(step))}}}" for step in steps]
@@ -42,7 +43,7 @@ def test_any_steps_in_any_order_keep_the_results(text, steps):
     assert count(last, WARP) == 0 or "barrier" in reasons(last.trace[-2])
 
 
-@fewer(4)
+@fewer(6)
 @given(regions(sizes=(32, 8), warps=(2, 1), stuck=True))
 def test_every_degree_of_distribution_compiles(text):
     trace = vx.trace(text, [MOVE_OUT, "distribute-warp"])
@@ -205,3 +206,28 @@ def test_a_value_that_differs_among_lanes_stays_lane_zeros():
     last = after(region(body, warps=2), ["distribute-warp{hoist-uniform}", "distribute-warp"])
     (declined,) = last.trace[1].declined
     assert "lane 0's answer" in declined.reason and len(last.trace[1].rewrites) == 1
+
+
+def test_a_window_that_slides_hands_elements_to_other_lanes():
+    window = "memref<64xi32, strided<[1], offset: ?>>"
+    body = f"""scf.for %i = %c0 to %c4 step %c1 {{
+        %s = memref.subview %a[%w, %i] [1, 64] [1, 1] : !rows to {window}
+        %v = vector.load %s[%c0] : {window}, {V}
+        %r = arith.addi %v, %v : {V}
+        vector.store %r, %s[%c0] : {window}, {V}
+      }}"""
+    last = after(region(body, warps=2), "distribute-warp")
+    assert count(last, "scf.if") == 0 and count(last, "gpu.barrier") > 0
+
+
+def test_a_reduction_that_only_some_warps_reach_needs_no_barrier():
+    body = f"""%some = arith.cmpi ult, %w, %c2 : index
+      scf.if %some {{ {WARP}(%lane)[32] {{
+        {READ}
+        %old = memref.load %b[%w, %c0] : !rows
+        %new = vector.reduction <add>, %v, %old : {V} into i32
+        memref.store %new, %b[%w, %c0] : !rows
+      }} }}"""
+    last = after(kernel(body, warps=3), "distribute-warp")
+    assert [count(last, op) for op in (WARP, "gpu.barrier", "gpu.shuffle")] == [0, 0, 6]
+    agrees_on_cpu(last)

@@ -12,7 +12,7 @@ from vecexplore.dialects.warp import lanes_along
 from vecexplore.ir.effects import is_elementwise, is_pure
 from vecexplore.passes.accesses import Write
 from vecexplore.passes.warp.edges import exit_of, region_of, whole
-from vecexplore.passes.warp.pieces import piece_of, require_whole_or_split, starts_of
+from vecexplore.passes.warp.pieces import piece_of, require_whole_or_split, splits, starts_of
 from vecexplore.rewrite.driver import Rewriter
 from vecexplore.rewrite.patterns import Declined, pattern
 
@@ -34,7 +34,7 @@ def distribute_elementwise(op: Operation, rewriter: Rewriter) -> None:
     """
     if not (is_elementwise(op) or op.name == "ub.poison") or (out := exit_of(op)) is None:
         return
-    which = op.results.index(out.warp.end.operands[out.position])  # type: ignore[arg-type]
+    which = op.results.index(out.warp.end.operands[out.position])
 
     def piece(type: Attribute) -> Attribute:
         return reshaped(type, shape_of(out.piece)) if type.name == "vector" else type
@@ -197,10 +197,12 @@ def repeat_in_every_lane(op: Operation, rewriter: Rewriter) -> None:
     if op.name.startswith("gpu.") or op.name == "arith.constant":
         return
     lanes = out.warp.size
-    sizes = [size_of(v.type) for v in op.operands if v.type.name == "vector"]
-    if out.is_split or max(sizes, default=0) >= max(2 * lanes, size_of(out.whole) + 1):
+    larger = [t for t in op.operand_types if t.name == "vector" and size_of(t) > size_of(out.whole)]
+    if out.is_split or (
+        lanes > 1 and any(splits(t, lanes) or size_of(t) > 2 * lanes for t in larger)
+    ):
         return
-    which = op.results.index(out.warp.end.operands[out.position])  # type: ignore[arg-type]
+    which = op.results.index(out.warp.end.operands[out.position])
 
     def make(*operands: SSAValue) -> SSAValue:
         return rewriter.like(op, operands, *op.result_types).results[which]

@@ -21,6 +21,7 @@ from vecexplore.passes.warp.edges import (
 from vecexplore.passes.warp.memory import has_vectors
 from vecexplore.passes.warp.ordering import require_last
 from vecexplore.passes.warp.pieces import own_piece, piece_of
+from vecexplore.passes.warp.uniformity import same_in_block, shares_hardware_warp
 from vecexplore.rewrite.driver import Rewriter
 from vecexplore.rewrite.patterns import Declined, pattern
 
@@ -33,6 +34,11 @@ def _ready(op: Operation, rewriter: Rewriter) -> WarpOp | None:
         return None
     if any(is_memref(result) or result.type.name == "tensor" for result in op.results):
         raise Declined("it carries a memref or a tensor, which lanes cannot pass to each other")
+    if shares_hardware_warp(warp) and not same_in_block(op.operands[:3], warp):
+        raise Declined(
+            f"warps of {warp.size} lanes may go separate ways here, and a shuffle needs all 32"
+            " of the hardware's. Use warps of 32, or launch one warp to a block"
+        )
     require_passable([value for value, _ in _captured(op, warp)], warp)
     require_last(op, rewriter.aliases)
     return warp

@@ -4,7 +4,7 @@ from dataclasses import astuple, dataclass
 from typing import ClassVar
 
 from vecexplore.passes.warp import arithmetic, control, memory, shuffles, tidying
-from vecexplore.passes.warp.lane_zero import run_on_lane_zero
+from vecexplore.passes.warp.lane_zero import run_on_lane_zero, shuffle_from_lane_zero
 from vecexplore.passes.warp.ordering import Moved, order_lanes
 from vecexplore.rewrite.driver import Rewriter
 from vecexplore.rewrite.passes import Pass, option
@@ -45,7 +45,7 @@ class MlirWarpDistribute(Pass):
         if write:
             patterns += [memory.distribute_write.given(moved), memory.split_off_write]
         rewriter.apply(patterns)
-        rewriter.apply([run_on_lane_zero] * branch)
+        rewriter.apply([shuffle_from_lane_zero, run_on_lane_zero] * branch)
         # Last, when it is known which lane makes each access and which barriers there are already.
         rewriter.apply([order_lanes.given(moved)])
 

@@ -34,7 +34,8 @@ def require_passable(values: Sequence[SSAValue], warp: WarpOp) -> None:
         if is_memref(value) and not is_outside(value, warp):
             raise Declined(
                 "it uses a memref that the region makes, which only lane 0 has."
-                " Make it before the region, or add hoist-uniform if it is a view"
+                " Make it before the region; hoist-uniform moves a view there, and licm with"
+                " forward-transfers keeps an accumulator in registers instead"
             )
 
 

@@ -23,6 +23,7 @@ from vecexplore.dialects.warp import WarpOp
 from vecexplore.passes.gpu.grid import MAX_BLOCK
 from vecexplore.passes.warp.ordering import in_loop
 from vecexplore.passes.warp.pieces import starts_of
+from vecexplore.passes.warp.shuffles import from_lane
 from vecexplore.passes.warp.uniformity import block_shape, block_threads, whole_block_reaches
 from vecexplore.rewrite.driver import Rewriter
 from vecexplore.rewrite.patterns import Declined, pattern
@@ -107,6 +108,24 @@ def _require_room(warp: WarpOp, types: list[Attribute]) -> None:
             f"passing its values would take {needed:,} bytes of shared memory, and a block has"
             f" {MAX_SHARED_BYTES:,}. Use smaller vectors, or fewer warps to a block"
         )
+
+
+@pattern
+def shuffle_from_lane_zero(warp: WarpOp, rewriter: Rewriter) -> None:
+    """Where no barrier may stand, scalars still reach the other lanes by shuffle.
+
+    %r = warp { A }    =>   %mine = scf.if %lane == 0 { A } else { 0 }
+                            %r = gpu.shuffle idx %mine, 0
+    """
+    b, body, types = rewriter, warp.body.block, warp.result_types
+    scalars = all(element_of(t) == t and (is_float(t) or is_integer(t)) for t in types)
+    if not types or not scalars or body.arg_types != warp.operand_types[1:]:
+        return
+    if whole_block_reaches(warp):
+        return
+    first, zeros = b.compare("eq", warp.lane, 0), [b.constant(0, type) for type in types]
+    own = b.branch(first, lambda: b.inline(body, warp.args), lambda: zeros, types)
+    b.replace(warp, *(from_lane(value, 0, warp, b) for value in own))
 
 
 @pattern

@@ -84,6 +84,9 @@ class _Access:
 
     def _owners(self) -> Hashable:
         """What decides which lane touches an element, if that is the same on every trip."""
+        maker = self.op.base.owner
+        if in_loop(maker.first_op if isinstance(maker, Block) else maker):  # type: ignore[arg-type]
+            return None  # the view may slide from trip to trip
         found = []
         counts = lanes_along(self.whole, self.piece)
         for dim, count, size in zip(self.dims, counts, shape_of(self.whole)):

@@ -18,15 +18,14 @@ from vecexplore.passes.vector.assembly import combine, reduce
 from vecexplore.passes.warp.arithmetic import with_dynamic
 from vecexplore.passes.warp.edges import exit_of, whole
 from vecexplore.passes.warp.pieces import own_piece, piece_of, require_few, splits
-from vecexplore.passes.warp.uniformity import block_threads, stands_alone
+from vecexplore.passes.warp.uniformity import shares_hardware_warp
 from vecexplore.rewrite.driver import Rewriter
 from vecexplore.rewrite.patterns import pattern
 
 
 def _width(warp: WarpOp) -> int:
     """A shuffle is among the hardware warp's first lanes, and small warps may lie beyond them."""
-    alone = block_threads(warp) == warp.size or stands_alone(warp)
-    return warp.size if alone else max(warp.size, gpu.WARP_SIZE)
+    return gpu.WARP_SIZE if shares_hardware_warp(warp) else warp.size
 
 
 def _shuffle(mode: str, value: SSAValue, lane: Index, warp: WarpOp, b: Builder) -> SSAValue:
@@ -55,7 +54,7 @@ def from_lane(value: SSAValue, lane: Index, warp: WarpOp, b: Builder) -> SSAValu
     if value.type == index:
         wide = from_lane(b.op("arith.index_cast", value, type=i64), lane, warp, b)
         return b.op("arith.index_cast", wide, type=index)
-    if _width(warp) > warp.size:
+    if shares_hardware_warp(warp):
         first = b.mul(b.div(b.op("gpu.lane_id", type=index), warp.size), warp.size)
         lane = b.add(first, lane)
     return _shuffle("idx", value, lane, warp, b)

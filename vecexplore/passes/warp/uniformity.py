@@ -1,5 +1,6 @@
 """Which values are surely the same in all lanes of a warp, or in all threads of a block."""
 
+from collections.abc import Sequence
 from math import prod
 
 from xdsl.dialects import scf
@@ -50,13 +51,22 @@ def is_uniform(value: SSAValue, warp: WarpOp) -> bool:
     return _Agreement(warp, warp.size).on([value])
 
 
+def same_in_block(values: Sequence[SSAValue], warp: WarpOp) -> bool:
+    return _Agreement(warp, None).on(list(values))
+
+
+def shares_hardware_warp(warp: WarpOp) -> bool:
+    """Whether the region's warp may be one of several that make up a warp of the hardware."""
+    return warp.size < gpu.WARP_SIZE and block_threads(warp) != warp.size and not stands_alone(warp)
+
+
 def whole_block_reaches(warp: WarpOp) -> bool:
     """Whether a barrier may stand beside `warp`."""
     if block_threads(warp) == warp.size:
         return True
-    agreement, op = _Agreement(warp, None), warp.parent_op()
+    op = warp.parent_op()
     while op is not None and not isinstance(op, gpu.Kernel | FuncOp):
-        if not isinstance(op, scf.ForOp | scf.IfOp) or not agreement.on(list(op.operands[:3])):
+        if not isinstance(op, scf.ForOp | scf.IfOp) or not same_in_block(op.operands[:3], warp):
             return False
         op = op.parent_op()
     return op is None or not is_called(op)
