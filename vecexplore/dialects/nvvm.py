@@ -8,6 +8,7 @@ from xdsl.irdl import (
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     var_operand_def,
@@ -178,10 +179,18 @@ class GetElementPtrOp(PureOp):
     source = operand_def(PointerType)
     offset = operand_def()
     elem_type = prop_def()
+    rawConstantIndices = opt_prop_def(DenseArrayBase)
+    noWrapFlags = opt_prop_def(IntegerAttr)
     result = result_def(PointerType)
     SYNTAX = "$source[$offset]#attrs : (@source, @offset) -> @result, $elem_type"
 
+    def hidden(self) -> Sequence[str]:
+        """Only the generic form has these, and with one index they add nothing that we use."""
+        return ["rawConstantIndices", "noWrapFlags"]
+
     def verify_(self) -> None:
+        listed = self.rawConstantIndices
+        require(listed is None or len(ints(listed)) == 1, "takes one index")
         require(is_integer(self.offset.type), "the offset must be an integer")
         require_type("the result", self.result.type, self.source.type)
 

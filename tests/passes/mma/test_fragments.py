@@ -190,7 +190,7 @@ def everything():
 def test_every_op_before_and_after_lowering():
     text, inputs, wanted = everything()
     last = after(text, "lower-mma,canonicalize,cse,licm")
-    for stage in (last.trace[0], last.trace[1], last):
+    for stage in (last.trace[0], last):
         runs_everywhere(stage, inputs, wanted)
         check_core(stage.lowered(tensor_cores=True).module)
         assert to_text(parse(stage.text)) == stage.text
@@ -199,6 +199,12 @@ def test_every_op_before_and_after_lowering():
     lowered = last.trace[1]
     assert lowered.layout("%minus").lanes == places(("A", "f16", "16x16"))
     assert lowered.layout("%acc", trip=1).lanes == lowered.layout("%twos").lanes == places(("C", "f32", "16x16"))  # fmt: skip
+
+
+@pytest.mark.parametrize("flags", [(), ("--mlir-print-op-generic",)], ids=["custom", "generic"])
+def test_we_read_what_mlir_prints(flags):
+    for stage in vx.trace(everything()[0], "lower-mma"):
+        assert mlir_opt(to_text(parse(mlir_opt(stage.text, *flags)))) == mlir_opt(stage.text)
 
 
 @pytest.mark.gpu

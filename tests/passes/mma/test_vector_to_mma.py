@@ -161,7 +161,6 @@ REFUSALS = {
     "lanes already": (PLAIN + "%lane = gpu.lane_id", 1),
     "would repeat": (PLAIN + f"%n = memref.atomic_rmw addf %pad_f32, %c[%c0, %c0] : (f32, {F}) -> f32", 1),
     "forall-to-launch": (f"scf.forall (%i) in (1) {{ {PLAIN} }}", None),
-    "needed afterwards": (X + f"%n = memref.load %c[%c0, %c0] : {F}\n" + Y + Z + PRODUCT + WRITE + "vector.print %n : f32", None),
 }  # fmt: skip
 
 
@@ -169,3 +168,17 @@ REFUSALS = {
 def test_refusals(reason):
     last = vx.trace(function(f"%odd: {ODD}, {PARAMETERS}", *REFUSALS[reason]), "vector-to-mma")[-1]
     assert not last.changed and reason in reasons(last)
+
+
+def test_a_returned_value_cannot_come_out_of_a_launch():
+    body = X + f"%n = memref.load %c[%c0, %c0] : {F}\n" + Y + Z + PRODUCT + WRITE
+    text = function(PARAMETERS, body, None).replace(") {", ") -> f32 {", 1)
+    last = vx.trace(text.replace("return", "return %n : f32"), "vector-to-mma")[-1]
+    assert not last.changed and "is returned" in reasons(last)
+
+
+def test_interleaved_products_move_into_one_launch():
+    other = read("%w", "%a", H, HALVES, "%c16, %c0")
+    second = contract("%e", "%w, %y, %z") + WRITE + write("%e", "%c", F, SINGLES, "%c16, %c0")
+    stage = converted(function(PARAMETERS, other + X + Y + Z + PRODUCT + second, None))
+    assert count(stage, "gpu.launch") == 1

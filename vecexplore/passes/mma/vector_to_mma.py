@@ -15,11 +15,11 @@ from vecexplore.dialects.vector_memory import TransferReadOp, TransferWriteOp
 from vecexplore.ir.values import splat_of
 from vecexplore.passes.gpu.structured import is_in_kernel
 from vecexplore.passes.mma.chain import WORDS, Chain, Source, accumulator
+from vecexplore.passes.mma.host_code import host_span
 from vecexplore.passes.mma.placement import Transfer, placement
 from vecexplore.passes.mma.warps import (
     Warps,
     check_launch,
-    host_span,
     share_copy,
     thread_to_warp,
     write_from_lane_0,

@@ -8,19 +8,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from xdsl.dialects.builtin import i32
-from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from vecexplore.dialects import gpu, memref, mma
+from vecexplore.dialects import gpu, mma
 from vecexplore.dialects.attributes import Index
 from vecexplore.dialects.keywords import ShuffleMode
 from vecexplore.dialects.types import byte_width, shape_of
 from vecexplore.dialects.vector_memory import MaskOp, TransferReadOp, TransferWriteOp
-from vecexplore.ir.effects import can_speculate, effects, is_memref, own_effects
+from vecexplore.ir.effects import effects, is_memref, own_effects
 from vecexplore.ir.values import constant_int
 from vecexplore.passes.accesses import ops_between
 from vecexplore.passes.gpu.grid import MAX_BLOCK, NATIVE_BITS
-from vecexplore.passes.gpu.structured import is_in_kernel
 from vecexplore.passes.mma.placement import is_thread_memory, stays_inside
 from vecexplore.rewrite.driver import Rewriter
 from vecexplore.rewrite.patterns import Declined, pattern
@@ -62,7 +60,7 @@ def _is_along_x(op: gpu.AxisIdOp) -> bool:
     return op.axis == 0 and op.name in ("gpu.thread_id", "gpu.block_dim", "gpu.global_id")
 
 
-def _check_body(ops: Iterable[Operation]) -> None:
+def check_body(ops: Iterable[Operation]) -> None:
     for op in (inner for outer in ops for inner in outer.walk()):
         if op.name.startswith(_OF_LANES):
             raise Declined(
@@ -94,46 +92,7 @@ def check_launch(launch: gpu.Kernel) -> None:
             f"each of its block's {threads} threads would become a warp, and a block has at most"
             f" {MAX_BLOCK // gpu.WARP_SIZE} warps: launch one thread for each 16x16 tile"
         )
-    _check_body(launch.body.block.ops)
-
-
-def host_span(ops: Iterable[Operation], module: Operation) -> list[Operation]:
-    """The ops of a function with no launch that must move into one, if `ops` do."""
-    tops = set()
-    for op in ops:
-        while (parent := op.parent_op()) is not None and not isinstance(parent, FuncOp):
-            op = parent
-        tops.add(op)
-    assert op.parent is not None
-    _check_callers(op.parent_op(), module)
-    body = list(op.parent.ops)
-    positions = [n for n, each in enumerate(body) if each in tops]
-    span: dict[Operation, None] = {}
-    for each in body[positions[0] : positions[-1] + 1]:
-        independent = not any(value.owner in span for value in each.operands)
-        stays = independent and (can_speculate(each) or isinstance(each, memref.Allocation))
-        if each in tops or not stays:
-            span[each] = None
-    inside = {inner for each in span for inner in each.walk()}
-    for each in inside:
-        if isinstance(each, memref.Allocation) or each.name == "memref.dealloc":
-            raise Declined(f"{each.name} runs in its midst: move it out of the way", at=each)
-        if any(use.operation not in inside for result in each.results for use in result.uses):
-            raise Declined(
-                f"it must move into a gpu.launch, and the result of {each.name} beside it is needed"
-                " afterwards: write that to memory",
-                at=each,
-            )
-    _check_body(span)
-    return list(span)
-
-
-def _check_callers(function: Operation | None, module: Operation) -> None:
-    name = function.sym_name.data if isinstance(function, FuncOp) else None
-    for op in module.walk():
-        called = op.name == "func.call" and op.callee.string_value() == name  # type: ignore[attr-defined]
-        if called and is_in_kernel(op):
-            raise Declined("a kernel calls its function, which can launch nothing: inline it", op)
+    check_body(launch.body.block.ops)
 
 
 def _named(value: Index, name: str, b: Rewriter) -> SSAValue:
