@@ -64,6 +64,20 @@ def test_a_store_shows_its_values_and_a_click_on_one_shows_its_inputs():
     assert "is fed by <code>%x[5, 2]</code>." in html and html.count("vx-feeds") == 1
 
 
+def test_a_fragment_is_drawn_for_one_warp_under_its_note():
+    explorer = vx.explore("matmul-wmma")
+    explorer.index = explorer.trace["vector-to-mma"].index
+    explorer.selection = name = re.search(
+        r"(%\w+) = gpu.subgroup_mma_load_matrix %a", explorer.stage.text
+    )[1]
+    html = ask(explorer, "Lanes", warp="1")
+    assert explorer.stage.layout(name).note in unescape(html) and "a matrix product" in html
+    assert html.count('class="vx-twice"') == 16 * 16 and "vx-shared" not in html
+    assert re.search(
+        rf"{name}\[0, 2\] = -?\d: thread 33 \(warp 1, lane 1\), register 0; thread 33", html
+    )
+
+
 def test_a_returned_tensor_is_an_output():
     t = "tensor<2x3xi32>"
     text = f"func.func @f(%a: {t}) -> {t} {{ %0 = arith.addi %a, %a : {t}\nreturn %0 : {t} }}"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from vecexplore.analysis.memory import Access, requests_of
 
-EXTRA_ELEMENTS = (0, 1, 2, 4, 8)
+EXTRA_ELEMENTS = (0, 1, 2, 4)
 COUNTED_ACCESSES = 64
 
 

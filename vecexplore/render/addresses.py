@@ -10,11 +10,20 @@ from vecexplore.analysis.memory import BANK_BYTES, BANKS, SECTOR_BYTES, Access, 
 from vecexplore.analysis.padding import Padding
 from vecexplore.dialects.gpu import WARP_SIZE
 from vecexplore.render.grid import element_name, paint, readout, tip
-from vecexplore.render.markup import bar, counted
+from vecexplore.render.markup import bar, counted, note
 
 SECTOR_WORDS = SECTOR_BYTES // BANK_BYTES
 LINE_WORDS = 32
 NAMED_LANES = 6
+_TERMS = {
+    "vx-sectors": "A lane is one of the 32 threads of a warp. Global memory moves in sectors of 32"
+    " bytes: a warp's request is coalesced when it touches the fewest that could hold its data.",
+    "vx-banks": "A lane is one of the 32 threads of a warp. Shared memory deals its four-byte words"
+    " out to 32 banks, and lanes that want different words from one bank take turns.",
+}
+_NARROW_OR_SWIZZLE = (
+    "Padding can break a vector's alignment: try it at a width of 1, or swizzle the columns."
+)
 
 Words = dict[int, list[int]]
 """The lanes that want each four-byte word."""
@@ -44,7 +53,7 @@ def _drawing(summary: str, hint: str, style: str, rows: Sequence[str]) -> str:
     label = 'role="img" aria-label="Addresses"'
     table = f'<table class="vx-grid vx-addresses {style}" {label}>{"".join(rows)}</table>'
     lead = f'<p class="vx-remark">{escape(summary)}</p>'
-    return f'{lead}{readout(hint)}<div class="vx-scroll">{table}</div>'
+    return f'{lead}{readout(hint)}<div class="vx-scroll">{table}{note(_TERMS[style])}</div>'
 
 
 def sectors_html(access: Access, request: Request, name: str) -> str:
@@ -113,8 +122,11 @@ def banks_html(access: Access, request: Request, name: str) -> str:
     return _drawing(summary, hint, "vx-banks", rows)
 
 
-def padding_html(name: str, paddings: Sequence[Padding]) -> str:
-    """What longer rows would do. The first of `paddings` is the buffer as it is."""
+def padding_html(name: str, paddings: Sequence[Padding], wide: bool) -> str:
+    """What longer rows would do. The first of `paddings` is the buffer as it is.
+
+    `wide` is whether a lane moves more than one element.
+    """
     now, best = paddings[0], min(paddings, key=lambda each: (each.ways, each.turns))
     entries = []
     for each in paddings:
@@ -128,7 +140,7 @@ def padding_html(name: str, paddings: Sequence[Padding]) -> str:
         advice = f"{cure} removes the conflict."
     else:
         advice = f"{cure} cuts it to {best.ways}-way. " * (best.ways < now.ways)
-        advice += "None of these removes it: for that, also narrow the vectors so that"
-        advice += " neighbouring lanes take neighbouring rows, or swizzle the columns."
-    lead = f"<span>Conflicts if the rows of <code>{escape(name)}</code> had length</span>"
+        advice += "None of these removes it. "
+        advice += _NARROW_OR_SWIZZLE if wide else "Try swizzling the columns."
+    lead = f"<span>With rows of <code>{escape(name)}</code> this long:</span>"
     return bar(lead, *entries) + f'<p class="vx-cure">{advice}</p>'

@@ -42,7 +42,8 @@ def output_html(
         first = line - line % grid.MAX_LINES
     page, pager = grid.page_of(grid.line_count(data.shape), first, "output_row")
     html = grid.grid_html(name, data.shape, [grid.line_at(data.shape, n) for n in page], cell)
-    return f'<div class="vx-scroll vx-output">{html}</div>{pager}'
+    keep = f'data-keep="output {output} {page.start}"'
+    return f'<div class="vx-scroll vx-output" {keep}>{html}</div>{pager}'
 
 
 def _marked(feed: Feed) -> list[Coordinate]:

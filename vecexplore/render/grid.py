@@ -87,8 +87,8 @@ def grid_html(
     name: str, shape: Sequence[int], lines: Sequence[Line], cell_html: Callable[[Coordinate], str]
 ) -> str:
     columns = (shape or (1,))[-1]
-    wraps = columns > COLUMNS
-    head = "".join(f"<th>{'+' * wraps}{n}</th>" for n in range(min(columns, COLUMNS)))
+    wraps, widest = columns > COLUMNS, columns - min((start for _, start in lines), default=0)
+    head = "".join(f"<th>{'+' * wraps}{n}</th>" for n in range(min(widest, COLUMNS)))
     rows = [f"<tr><th></th>{head}</tr>"]
     for row, start in lines:
         span = range(start, min(columns, start + COLUMNS))

@@ -1,6 +1,7 @@
 """A layout as a strip of lanes over a grid of elements, each labelled by the thread that has it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from html import escape
 
 from vecexplore.analysis.layout import Coordinate, Layout
@@ -81,11 +82,11 @@ def _lane(layout: Layout, name: str | None, thread: int) -> str:
     return f"<i {paint(thread)}{style} {tip(told)}>{thread}</i>"
 
 
-def _strip(layout: Layout, name: str | None) -> str:
-    """A row of lanes for each warp."""
+def _strip(layout: Layout, name: str | None, warp: int | None) -> str:
+    """A row of lanes for each warp, or for one."""
     head = "".join(f"<small>{lane}</small>" for lane in range(min(WARP_SIZE, layout.threads)))
     rows = [f"<div><b>lane</b>{head}</div>"]
-    for first in range(0, layout.threads, WARP_SIZE):
+    for first in range(0, layout.threads, WARP_SIZE) if warp is None else [warp * WARP_SIZE]:
         threads = range(first, min(layout.threads, first + WARP_SIZE))
         lanes = "".join(_lane(layout, name, thread) for thread in threads)
         rows.append(f"<div><b>warp {first // WARP_SIZE}</b>{lanes}</div>")
@@ -111,10 +112,17 @@ def _legend(layout: Layout, name: str | None, busy: Sequence[int], html: str) ->
 
 
 def lanes_html(
-    layout: Layout, name: str | None, first_row: int = 0, output: int | None = None
+    layout: Layout,
+    name: str | None,
+    first_row: int = 0,
+    output: int | None = None,
+    warp: int | None = None,
 ) -> str:
     """`name` is the array that the coordinates are in, if any. If that is an `output` of the
-    function, a click on an element asks for its inputs."""
+    function, a click on an element asks for its inputs. `warp` leaves out the other warps."""
+    if warp is not None:
+        own = [held if n // WARP_SIZE == warp else [] for n, held in enumerate(layout.lanes)]
+        layout = replace(layout, lanes=own)
     busy = [thread for thread, registers in enumerate(layout.lanes) if registers]
     remark = f'<p class="vx-remark">{escape(layout.note)}</p>' * bool(layout.note)
     if not busy:
@@ -125,6 +133,6 @@ def lanes_html(
         body = _element_grid(layout, name, first_row, output)
         hint = "Each square is an element, with the number of its thread."
     hint += " Point at one, or at a lane." + " Click one for its inputs." * (output is not None)
-    strip = _strip(layout, name) if layout.threads > 1 else ""
+    strip = _strip(layout, name, warp) if layout.threads > 1 else ""
     legend = bar(*_legend(layout, name, busy, strip + body))
     return f'{remark}{legend}{strip}{grid.readout(hint)}<div class="vx-scroll">{body}</div>'

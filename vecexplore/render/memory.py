@@ -11,11 +11,6 @@ MAX_ROWS = 300
 
 _NUMERIC = ("line", "bytes per lane", "sectors", "fewest")
 _HEADINGS = ("line", "op", "buffer", "kind", "space", *_NUMERIC[1:], "bank conflicts")
-_TERMS = (
-    "A lane is one of the 32 threads of a warp. Global memory moves in sectors of 32 bytes: a"
-    " warp's request is coalesced when it touches the fewest that could hold its data. Shared"
-    " memory has 32 banks, and lanes that want different words from one bank take turns."
-)
 
 
 def _cells(access: Access, keys: Keys) -> str:
@@ -62,4 +57,4 @@ def memory_html(
     html += table(_HEADINGS, (_row(*run, keys, drawn) for run in runs[:MAX_ROWS]), _NUMERIC)
     if len(runs) > MAX_ROWS:
         html += note(f"These are the first {MAX_ROWS} of {len(runs):,} rows.")
-    return f'<div class="vx-scroll vx-accesses">{html}{note(_TERMS)}</div>'
+    return f'<div class="vx-scroll vx-accesses" data-keep="accesses">{html}</div>'

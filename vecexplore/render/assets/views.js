@@ -72,6 +72,14 @@ function panOnDrag(panel) {
   });
 }
 
+/** A list that is drawn again after a click in it must not move under the pointer. */
+function keepingScroll(panel, redraw) {
+  const boxes = () => [...panel.querySelectorAll("[data-keep]")];
+  const tops = new Map(boxes().map((box) => [box.dataset.keep, box.scrollTop]));
+  redraw();
+  for (const box of boxes()) box.scrollTop = tops.get(box.dataset.keep) ?? 0;
+}
+
 /** Marks the op at fault, and scrolls to whatever the view was drawn to show. */
 function markFresh(panel) {
   const key = panel.querySelector("[data-fault]")?.dataset.fault;

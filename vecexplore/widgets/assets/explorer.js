@@ -107,7 +107,7 @@ function drawPanel(model, ui) {
   const { html = "" } = model.get("_panel");
   if (html !== ui.html) {
     const focused = ui.panel.contains(document.activeElement) && document.activeElement;
-    ui.panel.innerHTML = ui.html = html;
+    keepingScroll(ui.panel, () => (ui.panel.innerHTML = ui.html = html));
     if (focused) {
       const twins = [...ui.panel.querySelectorAll("select, button")];
       const same = ({ dataset, disabled, textContent }) => !disabled &&

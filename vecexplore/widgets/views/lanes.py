@@ -1,6 +1,7 @@
 """Lanes: which thread holds or touches each element of the selection."""
 
 from html import escape
+from math import prod
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
@@ -8,6 +9,7 @@ from vecexplore.analysis.keys import definer
 from vecexplore.analysis.lanes import Layout, Observation
 from vecexplore.analysis.memory import Access
 from vecexplore.analysis.recording import Recording
+from vecexplore.dialects.gpu import WARP_SIZE
 from vecexplore.dialects.types import size_of
 from vecexplore.errors import Error, InputError, Unsupported
 from vecexplore.ir.locations import op_name
@@ -19,10 +21,16 @@ from vecexplore.widgets.views import feeds, shuffles
 
 MAX_ELEMENTS = 300_000
 MAX_ENTRIES = 200
+_SHARED_OUT = {
+    "gpu.subgroup_mma_compute": "a matrix product",
+    "nvvm.wmma.mma": "a matrix product",
+    "gpu.warp_execute_on_lane_0": "from a warp region",
+}
+"""The ops that touch no memory, but whose results a warp shares out."""
 
 
 def _entries(facts: Facts, seen: Observation, accesses: list[Access]) -> dict[str, str]:
-    """The accesses and shuffles to choose from, or the values of a stage that has none."""
+    """The accesses, shuffles and products to show, or the values of a stage that has none."""
     keys, found = facts.keys, {}
     for access in reversed(accesses[:MAX_ENTRIES]):
         verb = "load from" if access.kind == "load" else "store to"
@@ -31,6 +39,12 @@ def _entries(facts: Facts, seen: Observation, accesses: list[Access]) -> dict[st
     found = dict(reversed(found.items()))
     for op in list(dict.fromkeys(each.op for each in seen.recording.shuffles))[:MAX_ENTRIES]:
         found[keys.of_op(op)] = keys.line(op), "shuffle"
+    made = (value for value in seen.recording.holdings if isinstance(value, OpResult))
+    for value in [each for each in made if each.op.name in _SHARED_OUT][:MAX_ENTRIES]:
+        found[keys.values[value]] = (
+            keys.line(value.op),
+            f"{keys.name(value)}, {_SHARED_OUT[value.op.name]}",
+        )
     if found:
         ordered = sorted(found.items(), key=lambda entry: entry[1][0])
         return {key: f"line {line}: {words}" for key, (line, words) in ordered}
@@ -99,6 +113,18 @@ def _array_name(facts: Facts, layout: Layout, target: SSAValue | Operation) -> s
     return None
 
 
+def _separate_warps(layout: Layout) -> list[int]:
+    """The warps, if each has an array of its own. Drawn together, they would seem to share one."""
+    if layout.buffer is not None or not layout.note:
+        return []
+    held: dict[int, set] = {}
+    for thread, registers in enumerate(layout.lanes):
+        if registers:
+            held.setdefault(thread // WARP_SIZE, set()).update(registers)
+    whole = all(len(each) == prod(layout.shape) for each in held.values())
+    return list(held) if whole and len(held) > 1 else []
+
+
 def _picture(
     request: Request, seen: Observation, layout: Layout, target: SSAValue | Operation
 ) -> str:
@@ -110,8 +136,13 @@ def _picture(
     arguments = facts.stage.entry.args
     written = feeds.written_arguments(facts) if seen.recording.fault is None else []
     output = next((n for n in written if arguments[n] is layout.buffer), None)
-    return lanes_html(
-        layout, _array_name(facts, layout, target), request.number("row") or 0, output
+    name, row = _array_name(facts, layout, target), request.number("row") or 0
+    if not (warps := _separate_warps(layout)):
+        return lanes_html(layout, name, row, output)
+    warp = request.number("warp") if request.number("warp") in warps else warps[0]
+    choice = menu("Warp", "warp", {str(n): str(n) for n in warps}, str(warp))
+    return bar(choice, "<span>Each warp has its own.</span>") + lanes_html(
+        layout, name, row, warp=warp
     )
 
 

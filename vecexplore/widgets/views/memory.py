@@ -56,7 +56,8 @@ def _drawing(request: Request, access: Access, accesses: list[Access]) -> str:
     html = bar(f"<b>{escape(title)}</b>", choice, _HINT)
     html += (banks_html if shared else sectors_html)(access, requests[at], name)
     if access.bank_conflict_ways > 1 and (tried := paddings(access, accesses)):
-        html += padding_html(name, tried)
+        wide = access.bytes_per_lane > access.touches[0].view.dtype.itemsize
+        html += padding_html(name, tried, wide)
     return html
 
 
