@@ -11,11 +11,6 @@ MAX_ROWS = 300
 
 _NUMERIC = ("line", "bytes per lane", "sectors", "fewest")
 _HEADINGS = ("line", "op", "buffer", "kind", "space", *_NUMERIC[1:], "bank conflicts")
-_TERMS = (
-    "A lane is one of the 32 threads of a warp. Global memory moves in sectors of 32 bytes: a"
-    " warp's request is coalesced when it touches the fewest that could hold its data. Shared"
-    " memory has 32 banks, and lanes that want different words from one bank take turns."
-)
 
 
 def _cells(access: Access, keys: Keys) -> str:
@@ -35,15 +30,19 @@ def _cells(access: Access, keys: Keys) -> str:
     return "".join([*words, cell(f"{access.bytes_per_lane:,}", "vx-number"), *sectors, banks])
 
 
-def _row(copies: Sequence[Access], cells: str, keys: Keys) -> str:
+def _row(copies: Sequence[Access], cells: str, keys: Keys, drawn: Access | None) -> str:
     first, *others = map(keys.of_access, copies)
     op = copies[0].op + f" ×{len(copies)}" * (len(copies) > 1)
-    head = cell(str(keys.line(copies[0].operation)), "vx-number") + cell(op, "vx-mono")
+    shown = any(each is drawn for each in copies)
+    head = cell("▸ " * shown + str(keys.line(copies[0].operation)), "vx-number")
+    head += cell(op, "vx-mono")
     links = f'data-v="{escape(first)}" data-also="{escape("|".join(others))}"'
-    return f'<tr {links} tabindex="0">{head}{cells}</tr>'
+    return f'<tr {links}{" data-reveal" * shown} tabindex="0">{head}{cells}</tr>'
 
 
-def memory_html(accesses: Sequence[Access], keys: Keys, remarks: Sequence[str] = ()) -> str:
+def memory_html(
+    accesses: Sequence[Access], keys: Keys, remarks: Sequence[str] = (), drawn: Access | None = None
+) -> str:
     """Neighbouring accesses that cost the same are one row with a count."""
     runs: list[tuple[list[Access], str]] = []
     for access in accesses:
@@ -55,7 +54,7 @@ def memory_html(accesses: Sequence[Access], keys: Keys, remarks: Sequence[str] =
     html = "".join(map(note, remarks))
     if not runs:
         return html + note("This stage neither loads nor stores.")
-    html += table(_HEADINGS, (_row(*run, keys) for run in runs[:MAX_ROWS]), _NUMERIC)
+    html += table(_HEADINGS, (_row(*run, keys, drawn) for run in runs[:MAX_ROWS]), _NUMERIC)
     if len(runs) > MAX_ROWS:
         html += note(f"These are the first {MAX_ROWS} of {len(runs):,} rows.")
-    return f'<div class="vx-scroll">{html}{note(_TERMS)}</div>'
+    return f'<div class="vx-scroll vx-accesses" data-keep="accesses">{html}</div>'

@@ -107,15 +107,17 @@ function drawPanel(model, ui) {
   const { html = "" } = model.get("_panel");
   if (html !== ui.html) {
     const focused = ui.panel.contains(document.activeElement) && document.activeElement;
-    ui.panel.innerHTML = ui.html = html;
+    keepingScroll(ui.panel, () => (ui.panel.innerHTML = ui.html = html));
     if (focused) {
       const twins = [...ui.panel.querySelectorAll("select, button")];
-      const same = ({ dataset }) =>
-        dataset.menu === focused.dataset.menu && dataset.options === focused.dataset.options;
+      const same = ({ dataset, disabled, textContent }) => !disabled &&
+        (dataset.menu ? dataset.menu === focused.dataset.menu : textContent === focused.textContent);
       (twins.find(same) ?? ui.root).focus({ preventScroll: true });
     }
     zoomGraph(ui.panel, "first");
+    markFresh(ui.panel);
   }
+  ui.panel.classList.remove("vx-seeking");
   drawTabs(model, ui);
   drawSelection(model, ui, true);
 }
