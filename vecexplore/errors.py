@@ -48,7 +48,8 @@ class KernelFault(Error):
     """The kernel did something illegal.
 
     `kind` is one of out-of-bounds, misaligned, race, uninitialised, divergent-barrier,
-    division-by-zero, crash and timeout. `op` is the op at fault, where that is known.
+    division-by-zero, crash and timeout. `op` is the op at fault, where that is known,
+    and `other` the earlier of a race's two.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class KernelFault(Error):
         super().__init__(message, place)
         self.kind = kind
         self.op = op
+        self.other: Operation | None = None
 
 
 class Unsupported(Error):

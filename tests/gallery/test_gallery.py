@@ -80,7 +80,7 @@ def test_matmul_keeps_its_tile_in_registers():
 
 LOWERINGS = [
     *(("transpose", {"strategy": s, "width": w}) for s, w in (("eltwise", 4), ("flat", 2), ("shuffle", 4), ("avx2", 8))),
-    ("transpose", {"rows": 37, "cols": 5, "strategy": "avx2", "dtype": "i64", "pad": 1}),
+    ("transpose", {"rows": 37, "cols": 5, "strategy": "avx2", "width": 4, "dtype": "i64", "pad": 1}),
     ("transpose", {"rows": 1, "cols": 33, "width": 1, "dtype": "f16"}),
     ("prefix-sum", {"strategy": "serial"}),
     ("prefix-sum", {"strategy": "doubling", "rows": 3, "cols": 1001, "width": 3, "block": 50, "dtype": "i32"}),
@@ -105,7 +105,7 @@ def test_each_lowering_strategy_gives_numpys_answer(name, params):
 
 @pytest.mark.parametrize(("pad", "ways"), [(0, 32), (1, 1)])
 def test_padding_removes_the_transposes_bank_conflict(pad, ways):
-    accesses = vx.trace("transpose", width=1, pad=pad)[-1].accesses()
+    accesses = vx.trace("transpose", pad=pad)[-1].accesses()
     assert max(access.bank_conflict_ways for access in accesses) == ways
 
 

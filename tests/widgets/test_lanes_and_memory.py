@@ -45,7 +45,7 @@ def test_a_lane_whose_source_is_out_of_range_keeps_its_value():
 
 
 def test_the_last_block_shows_its_masked_lanes_and_outlasts_a_selection():
-    explorer = vx.explore("transpose", rows=40, cols=40)
+    explorer = vx.explore("transpose", rows=40, cols=40, width=4)
     html = ask(explorer, "Lanes", block_x="1", block_y="99")
     assert "thread 0: <code>%x[32:36, 32:36]" in html
     assert "thread 2 (warp 0, lane 2) is masked off" in html

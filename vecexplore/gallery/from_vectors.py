@@ -1,6 +1,7 @@
 """The kernels that start as vector code in a launch, to show the ways of lowering one op."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from vecexplore.errors import InputError
@@ -51,7 +52,10 @@ TRANSPOSE = Kernel(
     (
         Parameter("rows", 64, "Rows of x", timing=4096),
         Parameter("cols", 96, "Columns of x", timing=4096),
-        *(DTYPE, WIDTH),
+        DTYPE,
+        replace(
+            WIDTH, default=1, about="The side of a thread's square. Strategies differ from 2 up"
+        ),
         Parameter(
             "pad", 0, "Unused elements after each row of the shared tile", (0, 1, 2, 4), 0, 32
         ),

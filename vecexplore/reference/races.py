@@ -101,7 +101,9 @@ class Detector:
         else:
             remedy = "Put a gpu.barrier between the two, or give each thread its own element."
         message = f"race on element {element} of {view.buffer.name}: {first}, and {second}."
-        raise fault("race", self.ops[launch.clock], f"{message} {remedy}")
+        race = fault("race", self.ops[launch.clock], f"{message} {remedy}")
+        race.other = self.ops[int(old[at]) & _TIME]
+        raise race
 
     def _describe(self, launch: Launch, kind: str, stamp: np.ndarray) -> str:
         op = self.ops[int(stamp) & _TIME]

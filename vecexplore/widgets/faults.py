@@ -2,29 +2,15 @@
 
 import re
 
-from xdsl.ir import Operation
-
 from vecexplore.analysis.keys import Keys
 from vecexplore.errors import Error, KernelFault
-from vecexplore.ir.locations import op_name, place_of
+from vecexplore.ir.locations import op_name
 from vecexplore.render.faults import Fault
 from vecexplore.tracing.check import Verdict
 from vecexplore.tracing.stage import Stage
 
 _RACER = re.compile(r"\(([\w.]+) at line (\d+)\)")
 """How a race names its ops, the earlier first. The lines are those of the source."""
-
-
-def _earlier_access(stage: Stage, fault: KernelFault) -> Operation | None:
-    """Unrolled copies share a source line, and then we cannot tell which it was."""
-    if fault.kind != "race" or (named := _RACER.search(fault.message)) is None:
-        return None
-    found = [
-        op
-        for op in stage.module.walk()
-        if op.name == named[1] and (place := place_of(op)) and place.line == int(named[2])
-    ]
-    return found[0] if len(found) == 1 else None
 
 
 def locate(stage: Stage, fault: KernelFault) -> Fault | None:
@@ -34,7 +20,7 @@ def locate(stage: Stage, fault: KernelFault) -> Fault | None:
         owner = owner.previous
     if owner is None or fault.op is None:
         return None
-    keys, other = Keys(owner.listing), _earlier_access(owner, fault)
+    keys, other = Keys(owner.listing), fault.other
     lines = [keys.line(other) if other else None, keys.line(fault.op)]
     renumbered = iter(lines)
 

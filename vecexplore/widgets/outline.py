@@ -4,17 +4,11 @@ from collections import Counter
 from typing import Any
 
 from vecexplore.gallery.kernel import Parameter
+from vecexplore.rewrite.passes import option_text
 from vecexplore.tracing.stage import Stage
 from vecexplore.tracing.trace import Trace
 
 MAX_REASONS = 20
-
-
-def value_text(value: Any) -> str:
-    """As `Parameter.accept` reads it back."""
-    if isinstance(value, tuple):
-        return ",".join(map(str, value))
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _control(parameter: Parameter, value: Any) -> dict[str, Any]:
@@ -27,8 +21,8 @@ def _control(parameter: Parameter, value: Any) -> dict[str, Any]:
     return {
         "name": parameter.name,
         "about": about,
-        "value": value_text(value),
-        "choices": [value_text(choice) for choice in choices],
+        "value": option_text(value),
+        "choices": [option_text(choice) for choice in choices],
         "number": type(value) is int,
     }
 
