@@ -13,9 +13,10 @@ HEAD = """# Passes
 
 <!-- Written by make_passes.py from the code. Edit the passes, not this page. -->
 
-Every pass keeps the kernel's results, up to the order of float sums and fused multiply-adds, unless
-you ask for tf32. Where it cannot, it leaves the op alone and says why in `stage.declined`. A pass with
-an MLIR name also answers to that name, with MLIR's options and fixed shapes, so that a `RUN:` line can be pasted.
+Every pass keeps the kernel's results, up to the order of float sums and fused multiply-adds,
+unless you ask for tf32. Where it cannot, it leaves the op alone and says why in `stage.declined`.
+A pass with an MLIR name also answers to that name, with MLIR's options and fixed shapes, so that a
+`RUN:` line can be pasted.
 """
 
 
