@@ -73,9 +73,9 @@ class Cancelled(Error):
     """The user stopped the work."""
 
 
-def near_miss(word: str, known: Iterable[str]) -> str:
+def near_miss(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence naming the likeliest intended word, to end a message with, or nothing."""
-    close = get_close_matches(word, list(known), n=1)
+    close = get_close_matches(word, list(known), n=1, cutoff=likeness)
     return f" Did you mean '{close[0]}'?" if close else ""
 
 

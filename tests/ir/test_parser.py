@@ -28,6 +28,10 @@ def inside(line):
         ("%r = memref.subview %m[1, 0] [2, 8] [1, 1] : memref<4x8xf32> to memref<2x8xf32>", 8, "offset must be 8"),
         ("linalg.matmul ins(%m, %m : memref<4x8xf32>, memref<4x8xf32>) outs(%m : memref<4x8xf32>)", 3, "loop d2 has size"),
         ('vector.print str "' + "never closed " * 4, 20, "closing string"),
+        ("%r = memref.rank %m : memref<4x8xf32>", 8, "In generic form"),
+        ("%r = arith.constant 1 : i128", 27, "more than 64 bits"),
+        ("%r = arith.truncf %x upward : f32 to f16", 8, "rounding mode"),
+        ("%r = vector.transfer_read %m[%i, %i], %x : memref<4x8xf32>, vector<4xi32>", 8, "use vector.bitcast"),
         ("%r = arith.sitofp %v : vector<4xf32> to vector<4xf32>", 8, "cannot turn"),
         ('%r = "vector.transpose"(%v) <{permutation = 3}> : (vector<4xf32>) -> vector<4xf32>', 8, "vector.transpose"),
     ],
@@ -43,6 +47,11 @@ def test_an_error_has_its_place(line, column, message):
 def test_accents_in_strings_survive_printing():
     text = to_text(parse('func.func @main() {\nvector.print str "naïve\\n"\nreturn\n}'))
     assert vx.trace(text, "")[0].run(backend="reference").printed == "naïve\n"
+
+
+def test_a_linear_layout_is_read_as_strides():
+    text = "func.func private @f(memref<2x3xf32, affine_map<(i, j)[s, t] -> (i * 8 + j * t + s)>>)"
+    assert "memref<2x3xf32, strided<[8, ?], offset: ?>>" in to_text(parse(text))
 
 
 def test_ops_know_their_places():

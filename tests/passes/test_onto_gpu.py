@@ -181,3 +181,16 @@ def test_tiling_first_also_works_on_tensors():
     )
     last = after(text, "tile-to-gpu,gpu-vectorize,bufferize,forall-to-launch,unroll-to-native")
     assert count(last, "gpu.launch") == 1 and "linalg." not in last.text
+
+
+@pytest.mark.parametrize("kind", ["memref", "tensor"])
+def test_an_op_that_works_in_place_is_vectorized(kind):
+    type = f"{kind}<5x7xf32>"
+    arrow = f" -> {type}" * (kind == "tensor")
+    lines = [
+        f"linalg.{op} ins({x}, %b : {type}, {type}) outs({x} : {type}){arrow}"
+        for op, x in (("add", "%a"), ("mul", "%x" if arrow else "%a"))
+    ]
+    body = f"%x = {lines[0]}\n%y = {lines[1]}\nreturn %y : {type}" if arrow else "\n".join(lines)
+    last = after(function(f"%a: {type}, %b: {type}", body, type * bool(arrow)), None)
+    assert "linalg." not in last.text and "vector<4xf32>" in last.text

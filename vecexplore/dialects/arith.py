@@ -4,14 +4,21 @@ from collections.abc import Callable
 from typing import ClassVar, Self
 
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i1, i64
+from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i1, i32, i64
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from vecexplore.dialects.base import PureOp, require, require_type, variant
-from vecexplore.dialects.syntax import Parts, parse_types_of, parse_values, syntax_of, write
+from vecexplore.dialects.syntax import (
+    Parts,
+    parse_types_of,
+    parse_value,
+    parse_values,
+    syntax_of,
+    write,
+)
 from vecexplore.dialects.types import (
     bit_width,
     element_of,
@@ -139,14 +146,31 @@ _CASTS: dict[str, Callable[[Attribute, Attribute], bool]] = {
 }
 
 
+_ROUNDING = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
+
+
 class CastOp(PureOp):
     input = operand_def()
     result = result_def()
     fastmath = opt_prop_def(arith.FastMathFlagsAttr)
     overflowFlags = opt_prop_def(arith.IntegerOverflowAttr)
-    SYNTAX = "$input#flags#attrs : @input to @result"
+    roundingmode = opt_prop_def(IntegerAttr)
+    SYNTAX = "#flags#attrs : @input to @result"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        parts = Parts({"input": [parse_value(parser)]})
+        if mode := parser.parse_optional_keyword_in(_ROUNDING):
+            parts.attributes["roundingmode"] = IntegerAttr(_ROUNDING.index(mode), i32)
+        return cls.assemble(syntax_of(cls, cls.SYNTAX).parse(parser, parts))
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " ", self.input, f" {_ROUNDING[0]}" * (self.roundingmode is not None))
+        syntax_of(type(self), self.SYNTAX).print(self, printer, ["roundingmode"])
 
     def verify_(self) -> None:
+        usual = self.roundingmode is None or self.roundingmode.value.data == 0
+        require(usual, f"only the rounding mode {_ROUNDING[0]} is supported")
         source, target = self.input.type, self.result.type
         allowed = _CASTS[self.name.removeprefix("arith.")]
         require_type("the result", target, with_element(source, element_of(target)))

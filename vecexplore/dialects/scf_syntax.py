@@ -23,6 +23,7 @@ from vecexplore.dialects.types import index
 class ForOp(scf.ForOp):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
+        require(not parser.parse_optional_keyword("unsigned"), "unsigned loops are not supported")
         counter, bounds = parser.parse_argument(expect_type=False), []
         for word in ("=", "to", "step"):
             parser.parse_characters(word)

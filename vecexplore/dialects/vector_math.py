@@ -28,7 +28,9 @@ from vecexplore.dialects.keywords import (
 )
 from vecexplore.dialects.syntax import Parts, syntax_of, write
 from vecexplore.dialects.types import (
+    bit_width,
     element_of,
+    index,
     is_float,
     shape_of,
     vector_or_scalar,
@@ -204,6 +206,12 @@ class ContractOp(PureOp):
         require_type("the result", self.result.type, self.acc.type)
         require_type("rhs's element type", element_of(self.rhs.type), element_of(self.lhs.type))
         check_kind(self.kind, self.result.type)
+        narrow, wide = element_of(self.lhs.type), element_of(self.acc.type)
+        alike = is_float(narrow) == is_float(wide)
+        extends = bit_width(narrow) < bit_width(wide) if alike else is_float(wide)
+        if narrow != wide and (not extends or index in (narrow, wide)):
+            problem = f"{narrow} operands cannot be extended to a {wide} accumulator"
+            require(False, f"{problem}: convert them to {wide} first")
 
 
 @irdl_op_definition

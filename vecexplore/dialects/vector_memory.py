@@ -275,8 +275,10 @@ class TransferOp(Op):
     def check(self, base: SSAValue, indices: Sequence[SSAValue], mask: SSAValue | None) -> None:
         require_indices(base, indices)
         map, dims, vector = self.permutation_map.data, self.dims, self.vector_type
-        require_type("the element type", element_of(vector), scalar_of(base.type))
         shape, inner = shape_of(vector), shape_of(element_of(base.type))
+        if element_of(vector) != scalar_of(base.type) or shape[len(shape) - len(inner) :] != inner:
+            problem = f"moving the bits of {element_of(base.type)} as {vector} is not supported"
+            require(False, f"{problem}: keep the element type, and use vector.bitcast")
         require(shape[len(dims) :] == inner, "the map needs one result for each vector dimension")
         require(len(dims) <= len(shape), "the map needs one result for each vector dimension")
         require(map.num_dims == len(indices), "the map needs one dimension for each index")

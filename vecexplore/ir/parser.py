@@ -10,14 +10,15 @@ from typing import Any
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     AffineMapAttr,
+    IntegerType,
     LocationAttr,
     MemRefType,
     ModuleOp,
-    NoneAttr,
     UnknownLoc,
     UnregisteredOp,
 )
 from xdsl.ir import Block, Operation
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineExpr, AffineMap
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Input
@@ -27,6 +28,7 @@ from vecexplore.dialects import warp
 from vecexplore.dialects.affine_text import SemiAffineParser
 from vecexplore.dialects.registry import OPS, new_context
 from vecexplore.dialects.syntax import at
+from vecexplore.dialects.types import DYNAMIC, memref_of
 from vecexplore.errors import InputError, Place, excerpt, near_miss
 from vecexplore.ir.collector import collector_paused
 from vecexplore.ir.locations import location_at
@@ -193,7 +195,11 @@ class _Reader(Parser):
 
     def _check_known(self, name: str) -> None:
         if issubclass(self._get_op_by_name(name), UnregisteredOp):
-            self.raise_error(f"unknown op '{name}'.{near_miss(name, OPS)}")
+            generic = (
+                " In generic form (mlir-opt --mlir-print-op-generic) it loads, but cannot run."
+            )
+            # Names in one dialect are alike to begin with, so only a slip of a letter is a miss.
+            self.raise_error(f"unknown op '{name}'.{near_miss(name, OPS, 0.9) or generic}")
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         if name == warp.OLD_NAME:
@@ -242,14 +248,43 @@ class _Reader(Parser):
         start = self.pos
         type = super()._parse_memref_attrs()
         if isinstance(type, MemRefType) and isinstance(type.layout, AffineMapAttr):
-            if type.layout.data != type.layout.data.identity(len(type.shape)):
+            map, shape = type.layout.data, type.get_shape()
+            plain = map == map.identity(len(shape))
+            if not plain and (len(map.results) != 1 or not _is_linear(map.results[0])):
                 self.raise_error("write this layout as strided<[...], offset: ...>", start)
-            return MemRefType(type.element_type, type.shape, NoneAttr(), type.memory_space)
+            return memref_of(
+                shape, type.element_type, type.memory_space, None if plain else _strides(map)
+            )
+        return type
+
+    def _parse_optional_integer_or_float_type(self) -> Any:
+        start = self.pos
+        type = super()._parse_optional_integer_or_float_type()
+        if isinstance(type, IntegerType) and type.bitwidth > 64:
+            self.raise_error("integers of more than 64 bits are not supported", start)
         return type
 
     def _parse_tensor_literal_element(self) -> Any:
         element = super()._parse_tensor_literal_element()
         return _BitPattern(element) if element.span.text.startswith("0x") else element
+
+
+def _is_linear(expr: AffineExpr) -> bool:
+    signs = {e.kind.get_token() for e in expr.dfs() if isinstance(e, AffineBinaryOpExpr)}
+    return signs <= {"+", "*"}
+
+
+def _strides(map: AffineMap) -> tuple[list[int], int]:
+    """The strides and offset of a linear layout. What changes with its symbols is dynamic."""
+
+    def given(symbols: list[int]) -> list[int]:
+        units = ([int(d == dim) for d in range(map.num_dims)] for dim in range(map.num_dims + 1))
+        *steps, offset = (map.eval(unit, symbols)[0] for unit in units)
+        return [*(step - offset for step in steps), offset]
+
+    pairs = zip(given([0] * map.num_symbols), given([1009 + n for n in range(map.num_symbols)]))
+    *strides, offset = (a if a == b else DYNAMIC for a, b in pairs)
+    return strides, offset
 
 
 class _BitPattern:

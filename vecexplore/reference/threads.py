@@ -57,7 +57,11 @@ class Launch:
         if self.shuffle_at is None:
             self.shuffle_at = np.zeros((len(self.batch), -(-self.size // WARP_SIZE)), np.int64)
         self.clock += 1
-        self.shuffle_at[threads.block - self.batch.start, threads.thread // WARP_SIZE] = self.clock
+        # Lanes that are elsewhere wait for nothing, so only a warp that is all here is ordered.
+        present = np.zeros_like(self.shuffle_at)
+        np.add.at(present, (threads.block - self.batch.start, threads.thread // WARP_SIZE), 1)
+        lanes = np.minimum(WARP_SIZE, self.size - WARP_SIZE * np.arange(present.shape[1]))
+        self.shuffle_at[present == lanes] = self.clock
 
     def describe(self, block: int, thread: int) -> str:
         if not self.on_gpu:

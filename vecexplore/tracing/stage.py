@@ -200,9 +200,9 @@ class Stage:
         """The registers, spills and shared memory of each kernel on an NVIDIA GPU."""
         return backends.resources(self.lowered(tensor_cores=True).module, arch)
 
-    def accesses(self, *args: Any) -> list[Access]:
-        """What each load and store touches, in program order."""
-        return accesses(self.module, self.entry, self.arguments(args))
+    def accesses(self, *args: Any, block: Sequence[int] = (0, 0, 0)) -> list[Access]:
+        """What each load and store that `block` runs touches, in program order."""
+        return accesses(self.module, self.entry, self.arguments(args), block)
 
     def layout(
         self, name: str, *args: Any, trip: int = 0, block: Sequence[int] = (0, 0, 0)

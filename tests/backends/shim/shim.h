@@ -85,6 +85,7 @@ alignas(16) static unsigned char shared_pool[228 * 1024];
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __launch_bounds__(threads)
 #define __syncthreads() co_await shim::stop(shim::At::barrier, __LINE__)
+#define __syncwarp() (void)(co_await shim::shuffle(0, shim::lane(), __LINE__))
 #define __shfl_sync(mask, x, from) (co_await shim::shuffle(x, (from) & 31, __LINE__))
 #define __shfl_xor_sync(mask, x, by) (co_await shim::shuffle(x, shim::lane() ^ ((by) & 31), __LINE__))
 #define __shfl_up_sync(mask, x, by) (co_await shim::shuffle(x, shim::lane() - ((by) & 31), __LINE__))

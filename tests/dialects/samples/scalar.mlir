@@ -26,6 +26,7 @@ func.func @arith(%f: vector<4xf32>, %n: vector<4xi32>, %b: i1, %x: f32) -> f32 {
   %14 = arith.index_castui %n : vector<4xi32> to vector<4xindex>
   %15 = arith.extf %f : vector<4xf32> to vector<4xf64>
   %16 = arith.truncf %f : vector<4xf32> to vector<4xbf16>
+  %even = arith.truncf %f to_nearest_even : vector<4xf32> to vector<4xf16>
   %17 = arith.bitcast %f : vector<4xf32> to vector<4xi32>
   %18 = arith.negf %f : vector<4xf32>
   %19 = arith.remf %f, %c : vector<4xf32>

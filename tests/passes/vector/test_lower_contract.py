@@ -135,12 +135,16 @@ def test_llvms_file_lowers_as_its_check_lines_say():
         ({"strategy": "matrix-intrinsics"}, matmul(2, 3, 4, kind="minimumf"), "with <minimumf>"),
         ({"strategy": "matrix-intrinsics"}, matmul(2, 3, 4, mask=True), "masked products"),
         ({"strategy": "matrix-intrinsics"}, matmul(2, 3, 4, "index"), "no index type"),
-        ({}, matmul(2, 3, 4, "f32", "f16"), "cannot be extended to its f16 accumulator"),
     ],
 )
 def test_refusals(options, text, reason):
     last = vx.trace(text, [LowerContract(**options)])[-1]
     assert not last.changed and last.text == last.previous.text and reason in reasons(last)
+
+
+def test_an_accumulator_narrower_than_the_operands_is_an_error():
+    with pytest.raises(InputError, match="f16 accumulator"):
+        vx.trace(matmul(2, 3, 4, "f32", "f16"), [LowerContract()])
 
 
 def test_two_strategies_are_an_error():

@@ -153,6 +153,9 @@ class CudaPrinter(Printer):
         sent = value if bit_width(type) >= 32 and value.number is None else cast(value, _word(type))
         name = "__shfl_sync" if op.mode.data == "idx" else f"__shfl_{op.mode.data}_sync"
         whole_warp = constant_int(op.width) == WARP_SIZE
+        if whole_warp and not op.result.uses and not op.valid.uses:
+            self.line("__syncwarp();")  # it is there only to wait, and this also orders memory
+            return
         if whole_warp and constant_int(op.offset) in range(WARP_SIZE) and not op.valid.uses:
             self.define(op.result, f"{name}(0xffffffff, {sent}, {offset})")
             return

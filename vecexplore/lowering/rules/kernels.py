@@ -115,6 +115,11 @@ def barrier(t: Translator, op: gpu.BarrierOp) -> None:
 @lowers("gpu.shuffle")
 def shuffle(t: Translator, op: gpu.ShuffleOp) -> Sequence[Value]:
     value, offset, width = t.vec(op.value), t.scalar(op.offset), t.scalar(op.width)
+    if (lanes := constant_int(width) or 0) > gpu.WARP_SIZE:
+        raise Unsupported(
+            f"a shuffle among {lanes} lanes runs only on the reference back end: the others have"
+            f" {gpu.WARP_SIZE}"
+        )
 
     def exchange(point: Point) -> Sequence[SSAValue]:
         return t.b.like(op, [value[point], offset, width], value.element, i1).results

@@ -8,9 +8,11 @@ from xdsl.ir.affine import AffineExpr
 
 from vecexplore.dialects.attributes import map_dims
 from vecexplore.dialects.linalg import StructuredOp
+from vecexplore.dialects.memref import SubviewOp
 from vecexplore.dialects.types import element_of
 from vecexplore.ir.effects import is_memref, root_of
 from vecexplore.ir.kinds import kind_of
+from vecexplore.passes.accesses import split_index
 from vecexplore.passes.loops import terminator
 from vecexplore.rewrite.patterns import Declined
 
@@ -44,11 +46,20 @@ def operand_loops(op: StructuredOp) -> list[list[int | None]]:
         if set(written) - {None} != parallel:
             raise Declined("an output does not run along exactly the parallel loops")
         for operand, loops in zip(op.operands, every):
-            same = operand is output and loops == written and not any(op.reduced)
+            same = _same_view(operand, output) and loops == written and not any(op.reduced)
             overlaps = is_memref(output) and root_of(operand) is root_of(output)
             if overlaps and loops is not written and not same:
                 raise Declined("it reads a buffer that it also writes, at other indices")
     return every
+
+
+def _same_view(a: SSAValue, b: SSAValue) -> bool:
+    """Tiling gives an operand that is both read and written two subviews, with equal offsets."""
+    x, y = a.owner, b.owner
+    if a is b or not (isinstance(x, SubviewOp) and isinstance(y, SubviewOp)):
+        return a is b
+    windows = [[*map(split_index, (*v.offsets, *v.sizes, *v.strides))] for v in (x, y)]
+    return a.type == b.type and windows[0] == windows[1] and _same_view(x.source, y.source)
 
 
 class Combiner(NamedTuple):

@@ -96,7 +96,8 @@ def factors(op: ContractOp, tf32: bool) -> tuple[Source, Source]:
         if not _is_source(value):
             raise Declined(
                 f"an operand comes from {_name(value)}, and only a transfer_read or one repeated"
-                " number can become an A or B fragment: write it to shared memory first"
+                " number can become an A or B fragment: read it from memory with one, writing it"
+                " to shared memory first if it is computed"
             )
     left, right = (Source(value, kind, flipped) for (value, flipped), kind in zip(found, kinds))
     return left, right

@@ -4,19 +4,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import Rewriter as Editor
 
 from vecexplore.dialects import gpu, mma, vector
-from vecexplore.dialects.types import index
+from vecexplore.dialects.attributes import ints
+from vecexplore.dialects.fragments import SIDE
+from vecexplore.dialects.types import index, shape_of
 from vecexplore.dialects.vector_math import ContractOp
 from vecexplore.dialects.vector_memory import TransferReadOp, TransferWriteOp
 from vecexplore.ir.values import splat_of
 from vecexplore.passes.gpu.structured import is_in_kernel
 from vecexplore.passes.mma.chain import WORDS, Chain, Source, accumulator
 from vecexplore.passes.mma.host_code import host_span
-from vecexplore.passes.mma.placement import Transfer, placement
+from vecexplore.passes.mma.placement import Transfer, placement, stays_inside
 from vecexplore.passes.mma.warps import (
     Warps,
     check_launch,
@@ -61,15 +64,54 @@ func.func @f(%a: memref<16x16xf16>, %b: memref<16x16xf16>, %c: memref<16x16xf16>
     )
 
     def patterns(self) -> Sequence[Pattern]:
-        return [launch_one_thread, use_fragments, thread_to_warp, share_copy, write_from_lane_0]
+        return [
+            read_bias_as_matrix,
+            launch_one_thread,
+            use_fragments,
+            thread_to_warp,
+            share_copy,
+            write_from_lane_0,
+        ]
 
     def run(self, rewriter: Rewriter) -> None:
-        warps, (launch, convert, widen, *writes) = Warps(), self.patterns()
+        warps, (bias, launch, convert, widen, *writes) = Warps(), self.patterns()
+        rewriter.apply([bias])
         rewriter.apply([launch.given(self)])
         rewriter.apply([convert.given(self, warps)])
         # Only now is it known which writes are left over.
         for phase in ([widen], writes):
             rewriter.apply([each.given(warps) for each in phase])
+
+
+def _follows_product(value: SSAValue) -> bool:
+    op = value.owner
+    if isinstance(op, scf.ForOp):
+        return any(isinstance(inner, ContractOp) for inner in op.walk())
+    if isinstance(op, Operation) and op.name in WORDS:
+        return any(map(_follows_product, op.operands))
+    return isinstance(op, ContractOp)
+
+
+@pattern
+def read_bias_as_matrix(op: vector.BroadcastOp, rewriter: Rewriter) -> None:
+    """Let the read repeat a row or column that joins a product, since only a load can do that.
+
+    %row = transfer_read %bias[%j] : vector<16xf32>
+    vector.broadcast %row to vector<16x16xf32>    =>   transfer_read %bias[%j] {(d0) -> (0, d0)}
+    """
+    read, value, square = op.source.owner, op.result, (SIDE, SIDE)
+    if not isinstance(read, TransferReadOp) or shape_of(read.result.type) != (SIDE,):
+        return
+    if shape_of(value.type) != square or not stays_inside(read):
+        return
+    dims = [None, *read.dims]
+    if isinstance(turn := value.get_user_of_unique_use(), vector.TransposeOp):
+        value, dims = turn.result, [dims[d] for d in ints(turn.permutation)]
+    users = [use.operation for use in value.uses if use.operation.name in WORDS]
+    if any(_follows_product(user.results[0]) for user in users):
+        rewriter.move_before(read)
+        matrix = rewriter.transfer_read(read.base, read.indices, square, dims, None, read.padding)
+        rewriter.replace_uses(value, matrix)
 
 
 @pattern

@@ -5,13 +5,12 @@ from itertools import takewhile
 
 from xdsl.ir import Attribute, SSAValue
 
-from vecexplore.dialects.types import bit_width, element_of, index, is_float, vector_or_scalar
+from vecexplore.dialects.types import element_of, vector_or_scalar
 from vecexplore.dialects.vector_math import ContractOp
 from vecexplore.passes.gpu.piece_rules import extended
 from vecexplore.passes.vector.assembly import Position, positions
 from vecexplore.passes.vector.under_mask import step_outside, with_its_mask
 from vecexplore.rewrite.driver import Rewriter
-from vecexplore.rewrite.patterns import Declined
 
 Point = Mapping[int, int]
 """A step of the nest: the counter of each loop that is fixed."""
@@ -51,7 +50,6 @@ class Contraction:
     def __init__(self, op: ContractOp, rewriter: Rewriter) -> None:
         self.op, self.rewriter, self.sizes = op, rewriter, op.loop_sizes
         self.element = element_of(op.acc.type)
-        _require_widening(element_of(op.lhs.type), self.element)
         mask = step_outside(op, rewriter)
         left, right, self.kept = op.dims
         self.reduced = [loop for loop, is_reduced in enumerate(op.reduced) if is_reduced]
@@ -79,15 +77,3 @@ class Contraction:
 
     def replace(self, result: SSAValue) -> None:
         self.rewriter.replace(with_its_mask(self.op), result)
-
-
-def _require_widening(narrow: Attribute, wide: Attribute) -> None:
-    if is_float(narrow) == is_float(wide):
-        extends = bit_width(narrow) < bit_width(wide)
-    else:
-        extends = is_float(wide)
-    if narrow != wide and (not extends or index in (narrow, wide)):
-        raise Declined(
-            f"its {narrow} operands cannot be extended to its {wide} accumulator: "
-            f"convert them to {wide} first"
-        )

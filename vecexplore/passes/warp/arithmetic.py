@@ -10,6 +10,7 @@ from vecexplore.dialects.types import shape_of, size_of
 from vecexplore.dialects.vector import reshaped
 from vecexplore.dialects.warp import lanes_along
 from vecexplore.ir.effects import is_elementwise, is_pure
+from vecexplore.ir.locations import op_name
 from vecexplore.passes.accesses import Write
 from vecexplore.passes.warp.edges import exit_of, region_of, whole
 from vecexplore.passes.warp.pieces import piece_of, require_whole_or_split, splits, starts_of
@@ -84,6 +85,31 @@ def _runs(whole: Attribute, piece: Attribute) -> list[int]:
     """For each shared dimension, how many elements go by in row-major order before a new lane."""
     sizes, shared = shape_of(whole), enumerate(lanes_along(whole, piece))
     return [prod(sizes[dim:]) // count for dim, count in shared if count > 1]
+
+
+@pattern
+def distribute_slice(op: vector.ExtractStridedSliceOp, rewriter: Rewriter) -> None:
+    """Slice each piece, if the slice keeps all of the dimension that the lanes share.
+
+    vector.extract_strided_slice %v[1:3] : vector<4x64xf32> to vector<2x64xf32>
+        =>   vector.extract_strided_slice %piece[1:3] : vector<4x2xf32> to vector<2x2xf32>
+    """
+    if (out := exit_of(op)) is None or not out.is_split:
+        return
+    sizes, lanes = shape_of(op.source.type), lanes_along(out.whole, out.piece)
+    if any(
+        count > 1 and kept != size for count, kept, size in zip(lanes, shape_of(out.whole), sizes)
+    ):
+        raise Declined(
+            "it cuts the dimension that the lanes share, so elements would change lanes."
+            " Read just the part that is needed"
+        )
+    piece = vector.reshaped(op.source.type, [size // count for size, count in zip(sizes, lanes)])
+    offsets = ints(op.offsets)
+    lengths = shape_of(out.piece)[: len(offsets)]
+    out.remake(
+        [(op.source, piece)], lambda v: rewriter.extract_slice(v, offsets, lengths), rewriter
+    )
 
 
 @pattern
@@ -182,7 +208,8 @@ def explain_staying(op: Operation, rewriter: Rewriter) -> None:
     big = any(t.name == "vector" and size_of(t) >= warp.size for t in op.operand_types)
     if exit_of(op) or (big and not op.results and not isinstance(op, Write)):
         remedy = _REMEDIES.get(op.name, "Lane 0 runs it, and all that feeds it")
-        raise Declined(f"{op.name} has no form in which each lane works on its own piece. {remedy}")
+        problem = f"{op_name(op)} has no form in which each lane works on its own piece"
+        raise Declined(f"{problem}. {remedy}")
 
 
 @pattern

@@ -14,7 +14,11 @@ _PROPAGATION = [
     arithmetic.explain_staying,
     *(tidying.erase_unused, tidying.drop_result, tidying.drop_argument, tidying.forward_value),
     *(tidying.hoist_constant, arithmetic.distribute_elementwise, arithmetic.distribute_broadcast),
-    *(arithmetic.distribute_shape_cast, arithmetic.distribute_transpose),
+    *(
+        arithmetic.distribute_shape_cast,
+        arithmetic.distribute_transpose,
+        arithmetic.distribute_slice,
+    ),
     *(arithmetic.distribute_insert, arithmetic.distribute_mask, arithmetic.distribute_step),
     *(shuffles.distribute_reduction, shuffles.distribute_multi_reduction),
     *(shuffles.distribute_extract, control.distribute_loop, control.distribute_branch),
@@ -36,18 +40,24 @@ class MlirWarpDistribute(Pass):
     def steps(self) -> tuple[bool, ...]:
         return astuple(self)
 
-    def run(self, rewriter: Rewriter) -> None:
+    def phases(self) -> list[list[Pattern]]:
         hoist, write, propagate, branch = self.steps()
         moved = Moved()
-        patterns: list[Pattern] = [tidying.hoist_uniform] * hoist
+        moving: list[Pattern] = [tidying.hoist_uniform] * hoist
         if propagate:
-            patterns += [*_PROPAGATION, memory.distribute_read.given(moved)]
+            moving += [*_PROPAGATION, memory.distribute_read.given(moved)]
         if write:
-            patterns += [memory.distribute_write.given(moved), memory.split_off_write]
-        rewriter.apply(patterns)
-        rewriter.apply([shuffle_from_lane_zero, run_on_lane_zero] * branch)
-        # Last, when it is known which lane makes each access and which barriers there are already.
-        rewriter.apply([order_lanes.given(moved)])
+            moving += [memory.distribute_write.given(moved), memory.split_off_write]
+        # Ordering is last, when it is known which lane makes each access and which barriers exist.
+        branching = [shuffle_from_lane_zero, run_on_lane_zero] * branch
+        return [moving, branching, [order_lanes.given(moved)]]
+
+    def patterns(self) -> list[Pattern]:
+        return [each for phase in self.phases() for each in phase]
+
+    def run(self, rewriter: Rewriter) -> None:
+        for phase in self.phases():
+            rewriter.apply(phase)
 
 
 @dataclass(frozen=True)
