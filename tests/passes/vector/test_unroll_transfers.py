@@ -97,3 +97,12 @@ def test_a_pass_through_fills_what_the_outer_mask_leaves_out():
     }"""
     trace = vx.trace(text, [UnrollTransfers()])
     assert trace.check().ok and re.search(r"arith.select .*%rest", trace[-1].text)
+
+
+def test_a_load_stays_whole_with_a_reason():
+    text = """func.func @f(%m: memref<8xf32>, %i: index) -> vector<4xf32> {
+      %v = vector.load %m[%i] : memref<8xf32>, vector<4xf32>
+      return %v : vector<4xf32>
+    }"""
+    last = vx.trace(text, [UnrollTransfers()])[-1]
+    assert not last.changed and "this is a vector.load" in last.declined[0].reason

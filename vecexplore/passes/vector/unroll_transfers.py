@@ -12,12 +12,18 @@ from xdsl.ir import Operation, SSAValue
 from vecexplore.dialects.attributes import Index, ints
 from vecexplore.dialects.types import shape_of
 from vecexplore.dialects.vector import ExtractStridedSliceOp, InsertStridedSliceOp, reshaped
-from vecexplore.dialects.vector_memory import TransferReadOp, TransferWriteOp
+from vecexplore.dialects.vector_memory import (
+    GatherOp,
+    LoadOp,
+    StoreOp,
+    TransferReadOp,
+    TransferWriteOp,
+)
 from vecexplore.ir.values import splat_of
 from vecexplore.passes.vector.transfers import Transfer, Window, finish, window_of
 from vecexplore.rewrite.driver import Rewriter
 from vecexplore.rewrite.passes import Pass, option
-from vecexplore.rewrite.patterns import Pattern, pattern
+from vecexplore.rewrite.patterns import Declined, Pattern, pattern
 
 ShapeFor = Callable[[Operation], Sequence[int] | None]
 """The shape of the pieces to make of an op, or None to leave it whole."""
@@ -46,7 +52,8 @@ func.func @rows(%m: memref<4x8xf32>, %i: index, %pad: f32) -> vector<2x4xf32> {
     reverse_unroll_order: bool = option(False, _REVERSE)
 
     def patterns(self) -> Sequence[Pattern]:
-        return [unroll_transfer.given(lambda op: self.shape, self.reverse_unroll_order)]
+        unroll = unroll_transfer.given(lambda op: self.shape, self.reverse_unroll_order)
+        return [unroll, explain_other_access]
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,15 @@ def unroll_transfer(op: Transfer, rewriter: Rewriter, shape_for: ShapeFor, rever
         _read_pieces(op, pieces, rewriter)
     else:
         _write_pieces(op, pieces, rewriter)
+
+
+@pattern
+def explain_other_access(op: LoadOp | StoreOp | GatherOp, rewriter: Rewriter) -> None:
+    """Say why an access that is not a transfer stays whole.
+
+    vector.load %m[%i]   =>   (the same)
+    """
+    raise Declined(f"only transfers are split, and this is a {op.name}")
 
 
 def _boxes(shape: Sequence[int], steps: Sequence[int], reverse: bool) -> Iterator[Box]:
