@@ -174,7 +174,7 @@ def test_calls_are_inlined_each_time():
         ('"mystery.op"() : () -> ()', "mystery.op cannot be compiled"),
         ("func.call @outside() : () -> ()", "@outside has no body"),
         ('gpu.printf "%s"', "needs more than 0 values"),
-        ("%x = arith.constant 1 : i128", "i128"),
+        ("%x = ub.poison : f80", "f80"),
     ],
 )
 def test_what_cannot_be_lowered_is_refused_at_its_place(body, message):
