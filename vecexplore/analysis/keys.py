@@ -29,10 +29,7 @@ class Keys:
         }
 
     def line(self, op: Operation | None) -> int:
-        """Where `op` starts, or else the op around it, counted from 1."""
-        while op is not None and op not in self.listing.lines:
-            op = op.parent_op()
-        return self.listing.lines[op].start + 1 if op else 1
+        return self.listing.line_of(op)
 
     def name(self, value: SSAValue) -> str:
         return self.listing.names.get(value, "a value")

@@ -173,6 +173,3 @@ class Aliases:
 
     def may_write(self, op: Operation, buffer: SSAValue) -> bool:
         return any(e.writes and self.may_alias(e.target, buffer) for e in effects(op))
-
-    def may_read(self, op: Operation, buffer: SSAValue) -> bool:
-        return any(not e.writes and self.may_alias(e.target, buffer) for e in effects(op))

@@ -33,6 +33,12 @@ class Listing:
     lines: dict[Operation, range]
     """Counted from 0. The ops in the implied body of a named linalg op have none."""
 
+    def line_of(self, op: Operation | None) -> int:
+        """Where `op` starts, or else the op around it, counted from 1."""
+        while op is not None and op not in self.lines:
+            op = op.parent_op()
+        return self.lines[op].start + 1 if op else 1
+
 
 @collector_paused()
 def listing(op: Operation) -> Listing:

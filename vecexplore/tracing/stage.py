@@ -122,9 +122,7 @@ class Stage:
 
     def line_of(self, op: Operation | None) -> int:
         """The line of `op` in `text`, counted from 1."""
-        while op is not None and op not in self.listing.lines:
-            op = op.parent_op()
-        return self.listing.lines[op].start + 1 if op else 1
+        return self.listing.line_of(op)
 
     @cached_property
     def entry(self) -> FuncOp:
