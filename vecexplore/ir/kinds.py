@@ -4,6 +4,7 @@ import math
 
 from xdsl.ir import Attribute, Operation
 
+from vecexplore.dialects.keywords import CombiningKind
 from vecexplore.dialects.types import bit_width, is_float
 
 _OPS = {
@@ -19,6 +20,12 @@ _KINDS = {f"arith.{name}": kind for kind, names in _OPS.items() for name in name
 def combining_op(kind: str, type: Attribute) -> str:
     """The name of the op that combines two values of `type`."""
     return f"arith.{_OPS[kind][not is_float(type)]}"
+
+
+def typed_kind(kind: str, type: Attribute) -> str:
+    """A plain `min` or `max`, as older MLIR has them, takes its meaning from the type."""
+    ending = "imumf" if is_float(type) else "si"
+    return kind + ending if kind in CombiningKind.UNTYPED else kind
 
 
 def kind_of(op: Operation) -> str | None:

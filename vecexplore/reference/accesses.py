@@ -177,13 +177,11 @@ def _mask(op: Any) -> Action:
         results = [frame[key] for key in plan.yielded]
         if not pass_thru:
             return results
-        choices = [results[0], pass_thru[0]]
 
         def choose(a: Array, b: Array) -> Array:
             return np.where(over_result(mask), a, b)
 
-        undefined = isinstance(results[0], Tainted)
-        return [move_tainted(choose, choices) if undefined else choose(*choices)]
+        return [move_tainted(choose, [results[0], pass_thru[0]])]
 
     return run
 

@@ -135,14 +135,10 @@ def _in_doubles(function: Callable[..., Array], *operands: Array) -> Array:
     return narrow(function(*(x.astype(np.float64) for x in operands)), operands[0].dtype)
 
 
-def _ones(x: Array) -> Array:
-    return np.bitwise_count(x)
-
-
 def _bit_length(x: Array) -> Array:
     for shift in (1, 2, 4, 8, 16, 32):
         x = x | (x >> shift)
-    return _ones(x)
+    return np.bitwise_count(x)
 
 
 def _integer_power(base: Array, exponent: Array) -> Array:
@@ -190,9 +186,9 @@ def _division(op: Operation) -> Action:
 def _bit_count(op: Operation) -> Callable[[Array], Array]:
     integers = _integers(op)
     counts: dict[str, Callable[[Array], Array]] = {
-        "math.ctpop": _ones,
+        "math.ctpop": np.bitwise_count,
         "math.ctlz": lambda x: integers.bits - _bit_length(x),
-        "math.cttz": lambda x: np.minimum(_ones(~x & (x - 1)), integers.bits),
+        "math.cttz": lambda x: np.minimum(np.bitwise_count(~x & (x - 1)), integers.bits),
     }
     return integers.on_unsigned(counts[op.name])
 

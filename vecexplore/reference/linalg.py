@@ -19,7 +19,6 @@ from vecexplore.reference.machine import ELEMENTS_PER_STEP, Action, Frame, fault
 from vecexplore.reference.memory import load, store, updatable, whole
 from vecexplore.reference.numbers import KIND_OF_OP, Array, fold
 from vecexplore.reference.values import (
-    Tainted,
     Value,
     View,
     defined,
@@ -124,7 +123,7 @@ class _Nest:
 
         if value is None:
             return np.zeros(1, self.form.dtypes[at])
-        return move_tainted(pick, [value]) if isinstance(value, Tainted) else pick(value)
+        return move_tainted(pick, [value])
 
     def body_frame(self, counters: Sequence[Array], trips: int) -> Frame:
         shape, frame = (trips, *self.shape), self.frame
@@ -185,9 +184,7 @@ class _Nest:
             whole[index] = self.shaped(part, 1)
             return whole
 
-        if isinstance(out, Tainted) or isinstance(value, Tainted):
-            return move_tainted(put, [out, value])
-        return put(out, value)
+        return move_tainted(put, [out, value])
 
 
 class _Form:
@@ -214,7 +211,7 @@ def _writable(value: Value, count: int) -> Value:
     def own(data: Array) -> Array:
         return data if len(data) == count else spread(data, count).copy()
 
-    return move_tainted(own, [value]) if isinstance(value, Tainted) else own(value)
+    return move_tainted(own, [value])
 
 
 @meaning(*(name for name, op in OPS.items() if issubclass(op, StructuredOp)))

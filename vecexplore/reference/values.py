@@ -162,8 +162,10 @@ def defined(value: Value) -> Value:
 
 
 def move_tainted(move: Callable[..., Any], values: Sequence[Value]) -> Value:
-    """Apply `move`, which only rearranges elements, to the data and to the taint."""
-    fault = next(value.fault for value in values if isinstance(value, Tainted))
+    """Apply `move`, which only rearranges elements, to the data and to any taint."""
+    fault = next((value.fault for value in values if isinstance(value, Tainted)), None)
+    if fault is None:
+        return move(*values)
     data = move(*(v.data if isinstance(v, Tainted) else v for v in values))
     bad = move(*(v.bad if isinstance(v, Tainted) else np.zeros(v.shape, bool) for v in values))
     if isinstance(data, list):

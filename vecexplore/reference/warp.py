@@ -1,6 +1,5 @@
 """Warp regions: lane 0 runs the body, on vectors that are joined from all lanes and dealt back."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,7 +12,7 @@ from vecexplore.errors import Unsupported
 from vecexplore.ir.locations import place_of
 from vecexplore.reference.machine import CARRIERS, Action, Frame, fault, meaning
 from vecexplore.reference.numbers import Array
-from vecexplore.reference.values import Tainted, Value, defined, move_tainted, spread, take
+from vecexplore.reference.values import Value, defined, move_tainted, spread, take
 
 CARRIERS.add("gpu.warp_execute_on_lane_0")
 
@@ -54,10 +53,6 @@ def _warps(op: Any, frame: Frame, lane: Array) -> Array:
     return np.lexsort((lane, warp)).reshape(-1, size)
 
 
-def _moved(move: Callable[[Array], Array], value: Value) -> Value:
-    return move_tainted(move, [value]) if isinstance(value, Tainted) else move(value)
-
-
 def _join(warps: Array, whole: Attribute, piece: Attribute, data: Array) -> Array:
     pieces = spread(data, warps.size)[warps].reshape(len(warps), -1)
     return pieces[:, np.argsort(owned(whole, piece), axis=None)].reshape(-1, *shape_of(whole))
@@ -80,14 +75,14 @@ def _warp_region(op: Any) -> Action:
         joined = [
             take(value, leaders)
             if whole == piece
-            else _moved(partial(_join, warps, whole, piece), value)
+            else move_tainted(partial(_join, warps, whole, piece), [value])
             for value, whole, piece in zip(args, body.arg_types, op.operand_types[1:])
         ]
         yielded = frame.narrow(leaders).run(body, joined)
         return [
             take(value, warp_of)
             if whole == piece
-            else _moved(partial(_deal, warps, whole, piece), value)
+            else move_tainted(partial(_deal, warps, whole, piece), [value])
             for value, whole, piece in zip(yielded, op.end.operand_types, op.result_types)
         ]
 

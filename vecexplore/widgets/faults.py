@@ -32,15 +32,19 @@ def locate(stage: Stage, fault: KernelFault) -> Fault | None:
     return Fault(fault.kind, message, op_name(fault.op), *where)
 
 
+def fault_of(stage: Stage) -> Fault | None:
+    """Runs the stage. One that cannot run has no fault, and may still have views."""
+    try:
+        stage.run(backend="reference")
+    except KernelFault as fault:
+        return locate(stage, fault)
+    except Error:
+        return None
+    return None
+
+
 def fault_in(stage: Stage, verdict: Verdict, input_faults: bool) -> Fault | None:
     """When the input faults, the check runs no later stage, so that is done here."""
     if verdict.fault is not None:
         return locate(stage, verdict.fault)
-    try:
-        if input_faults:
-            stage.run(backend="reference")
-    except KernelFault as fault:
-        return locate(stage, fault)
-    except Error:
-        return None  # the strip already calls this stage unchecked
-    return None
+    return fault_of(stage) if input_faults else None

@@ -11,7 +11,8 @@ from vecexplore.dialects.base import require
 from vecexplore.dialects.keywords import Keyword, ThreadMapping
 from vecexplore.dialects.registry import OPS
 from vecexplore.dialects.scf import ForallOp, ParallelOp, ReduceOp
-from vecexplore.dialects.types import bit_width, index, is_float
+from vecexplore.dialects.types import bit_width, index
+from vecexplore.ir.kinds import typed_kind
 from vecexplore.ir.spellings.replacements import Ops
 from vecexplore.ir.values import constant_int
 
@@ -20,8 +21,7 @@ def mend(op: Operation) -> list[Operation]:
     """Change `op` in place, and give the ops that it then needs before it."""
     for name, value in op.properties.items():
         if isinstance(value, Keyword) and value.data in value.UNTYPED:
-            ending = "imumf" if is_float(op.operands[0].type) else "si"
-            op.properties[name] = type(value)(value.data + ending)
+            op.properties[name] = type(value)(typed_kind(value.data, op.operands[0].type))
     if isinstance(op, ParallelOp):
         _join_reductions(op)
     elif isinstance(op, ForallOp) and "thread_dim_mapping" in op.attributes:

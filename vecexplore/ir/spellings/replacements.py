@@ -1,7 +1,7 @@
 """Today's ops for some that are gone. Each function gives a list, whose last op has the results."""
 
 from collections.abc import Sequence
-from math import inf, nan, prod
+from math import prod
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import ArrayAttr, MemRefType
@@ -13,10 +13,8 @@ from vecexplore.dialects.base import require
 from vecexplore.dialects.syntax import Parts
 from vecexplore.dialects.types import (
     DYNAMIC,
-    bit_width,
     element_of,
     index,
-    is_float,
     shape_of,
     vector_of,
     vector_or_scalar,
@@ -24,6 +22,7 @@ from vecexplore.dialects.types import (
 from vecexplore.dialects.vector import BroadcastOp, ExtractOp, InsertOp, TransposeOp
 from vecexplore.dialects.vector_math import ContractOp
 from vecexplore.dialects.vector_memory import MaskOp, YieldOp
+from vecexplore.ir import kinds
 from vecexplore.ir.values import constant_int, to_attribute
 
 
@@ -69,12 +68,7 @@ def extract_part(parts: Parts) -> list[Operation]:
 
 def neutral(ops: Ops, kind: str, type: Attribute) -> SSAValue:
     """The accumulator that changes nothing."""
-    if is_float(type):
-        floats = {"add": -0.0, "mul": 1, "minimumf": inf, "maximumf": -inf, "min": inf, "max": -inf}
-        return ops.constant(floats.get(kind, nan), type)
-    top = (1 << bit_width(type) - 1) - 1
-    numbers = {"mul": 1, "and": -1, "minui": -1, "minsi": top, "maxsi": ~top}
-    return ops.constant(numbers.get(kind + "si" * (kind in ("min", "max")), 0), type)
+    return ops.constant(kinds.neutral(kinds.typed_kind(kind, type), type), type)
 
 
 def output_shape(ops: Ops, source: SSAValue, groups: ArrayAttr, result: Attribute) -> list[Index]:

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
-from vecexplore.errors import Error, InputError, KernelFault, near_miss
-from vecexplore.render.faults import Fault
+from vecexplore.errors import InputError, near_miss
 from vecexplore.tracing.stage import Stage
 from vecexplore.widgets.facts import Facts, Request
-from vecexplore.widgets.faults import locate
+from vecexplore.widgets.faults import fault_of
 from vecexplore.widgets.sharing.still import StageStill, choices_in
 from vecexplore.widgets.views import VIEWS
 from vecexplore.widgets.views.code import FORMS
@@ -80,16 +79,6 @@ def _key(stage: Stage, select: Any) -> str:
     raise InputError(f"stage {stage.index} ({stage.name}) has no {text}.{hint}")
 
 
-def _fault(stage: Stage) -> Fault | None:
-    try:
-        stage.run(backend="reference")
-    except KernelFault as fault:
-        return locate(stage, fault)
-    except Error:
-        return None  # a stage that cannot run may still have this view
-    return None
-
-
 def _hold_to_choices(still: StageStill) -> None:
     """The explorer falls back on a default, since its options outlive a stage. Here we refuse."""
     request, menus = still.request, choices_in(still.body)
@@ -113,6 +102,6 @@ def view_of(stage: Stage, name: str, select: str, given: Mapping[str, Any]) -> S
     for option, value in given.items():
         _one_of(option, _OPTIONS.get(tab, ()), f"{tab} option")
         options |= {n: str(v) for n, v in _option(facts, option, value).items()}
-    still = StageStill(tab, Request(facts, _key(stage, select), options, _fault(stage)))
+    still = StageStill(tab, Request(facts, _key(stage, select), options, fault_of(stage)))
     _hold_to_choices(still)
     return still
