@@ -53,6 +53,25 @@ def test_masked_off_elements_may_be_anywhere():
     assert kernel(body)[0].tolist() == [1, *numbers(4, 64)[0, 1:63], 1]
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        "memref.store %one, %g[%i, %i] : X",
+        "memref.copy %x, %g : X to X",
+        "linalg.fill ins(%one : f32) outs(%g : X)",
+        "%old = memref.atomic_rmw addf %one, %g[%i, %i] : (f32, X) -> f32",
+    ],
+)
+def test_a_write_to_a_constant_global(write):
+    text = f"""memref.global constant @g : X = dense<2.0>
+    func.func @f(%x: X) {{ {START} %i = arith.constant 3 : index
+      %g = memref.get_global @g : X
+      {write}
+      return }}""".replace("X", X)
+    run(text.replace("global constant", "global"), numbers(4, 64))
+    assert "writes to %g, a constant" in fault_of(run, text, numbers(4, 64)).message
+
+
 def test_use_after_free():
     body = f"%m = memref.alloc() : {X}\nmemref.dealloc %m : {X}\nmemref.copy %x, %m : {X} to {X}"
     assert "after it was freed" in fault_of(host, body).message

@@ -141,7 +141,8 @@ def _get_global(op: Any) -> Action:
         if not isinstance(declared.initial_value, DenseIntOrFPElementsAttr):
             return allocate(op.result, sizes, space)  # a loader fills these with zeros
         view = holding(op.result, to_array(declared.initial_value)[None], space)
-        view.allocation.contended = declared.constant is None
+        view.allocation.constant = declared.constant is not None
+        view.allocation.contended = not view.allocation.constant
         return view
 
     def run(frame: Frame) -> View:

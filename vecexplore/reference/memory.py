@@ -255,6 +255,11 @@ def locate(
     if where.mask is not None and where.mask.all():
         where = where._replace(mask=None)
     size = prod(where.shape)
+    if allocation.constant and kind != "load" and size and (where.mask is None or where.mask.any()):
+        remedy = "Copy it to a buffer first, or declare the memref.global without `constant`."
+        raise fault(
+            "out-of-bounds", op, f"{op.name} writes to {view.buffer.name}, a constant. {remedy}"
+        )
     frame.machine.steps += ACCESS_STEPS
     frame.machine.spend(4 * size * frame.count, op)
     local = _local(view, where)
@@ -407,7 +412,8 @@ def store(
     copying: bool = False,
 ) -> None:
     """Undefined data stays undefined in scratch memory. Only a copy may hand it to the caller."""
-    if type(value) is np.ndarray and (cell := _lone_cell(frame, op, view, where)) is not None:
+    plain = type(value) is np.ndarray and not view.allocation.constant
+    if plain and (cell := _lone_cell(frame, op, view, where)) is not None:
         view.allocation.cells[cell : cell + 1] = value
         return
     cells, mask = locate(frame, op, "store", view, where, operand)

@@ -63,6 +63,7 @@ class Allocation:
     outlives: bool = False
     """Whether the caller sees it after the run."""
     freed: bool = False
+    constant: bool = False
 
 
 @dataclass(frozen=True, eq=False)
