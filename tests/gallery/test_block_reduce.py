@@ -9,7 +9,7 @@ from vecexplore.tracing.timing import at_timing_size
 
 OPS = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
 MAPS = {"identity": lambda x: x, "square": lambda x: x * x, "abs": abs}
-DTYPES = ["f32", "f64", "f16", "i32", "i64"]
+DTYPES = ["f32", "f64", "f16", "i32", "i64", "i8"]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -21,7 +21,7 @@ def test_numpys_answer(op, dtype):
     x, out = trace.example
     expected = OPS[op](out, OPS[op].reduce(MAPS[map](x), axis=1, dtype=x.dtype))
     assert np.isfinite(expected).all() and (expected != out).any() and expected.any()
-    assert trace["widen-loads"].changed
+    assert trace["widen-loads"].changed == (dtype != "i8")
     for stage, backend in ((trace[0], "reference"), (trace[-1], "reference"), (trace[-1], "cpu")):
         np.testing.assert_array_equal(stage.run(backend=backend).arguments[1], expected)
 
@@ -37,6 +37,7 @@ def test_open_gates_give_wide_loads(params, load):
 @pytest.mark.parametrize(
     ("params", "reason"),
     [
+        ({"dtype": "i8"}, "i8.* 2, 4 or 8 bytes"),
         ({"axis": 0}, "elements .* not 1"),
         ({"offset": 3}, "3 elements, so the first lies 12 bytes past a 16-byte boundary"),
         ({"pitch": 513}, "bytes apart, so row 1 does not start on a 16-byte boundary"),

@@ -15,7 +15,7 @@ _MOST_BLOCKS = 2048
 _TIMED = 4096
 _MAPS: dict[str, Any] = {"identity": np.positive, "square": np.square, "abs": np.abs}
 _OPS: dict[str, Any] = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
-_DTYPES = {"f16": "f2", "f32": "f4", "f64": "f8", "i32": "i4", "i64": "i8"}
+_DTYPES = {"f16": "f2", "f32": "f4", "f64": "f8", "i8": "i1", "i32": "i4", "i64": "i8"}
 
 
 def _neutral(op: str, dtype: np.dtype) -> str:
@@ -86,11 +86,12 @@ def _inputs(values: Mapping[str, Any], reals: bool) -> list[np.ndarray]:
     else:
         # One element of each line is the least, and one the greatest, whatever the map.
         x *= random.integers(20, 100, shape, np.int8)
-        for low, high in ((1, 20), (100, 170), (-240, -170)):
+        for low, high in ((1, 20), (100, 113), (-127, -113)):
             at = random.integers(0, shape[1], shape[0])
             x[np.arange(shape[0]), at] = random.integers(low, high, shape[0])
         out = _MAPS[values["map"]](x[:, 0]).copy()
-        out[1::4] = -250 if op == "min" else 60000  # here the initial value wins
+        most = 127 if dtype.itemsize == 1 else 60000
+        out[1::4] = -128 if op == "min" else most  # here the initial value wins
     return [np.ascontiguousarray(x if axis else x.T), out]
 
 
@@ -107,7 +108,7 @@ BLOCK_REDUCE = Kernel(
         Parameter("cols", 512, "Columns of x", timing=_TIMED),
         Parameter("map", "identity", "What is done to each element first", tuple(_MAPS)),
         Parameter("op", "add", "How elements are combined", tuple(_OPS)),
-        DTYPE,
+        replace(DTYPE, choices=(*DTYPE.choices, "i8")),
         Parameter("axis", 1, "The axis that is reduced; 1 is along the rows", (0, 1), 0, 1),
         Parameter("offset", 0, "Elements in the buffer before x", least=0, most=1 << 20),
         Parameter("pitch", 0, "Elements from one row to the next; 0 is `cols`", least=0),
