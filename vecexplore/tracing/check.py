@@ -9,6 +9,7 @@ from vecexplore.errors import Error, InputError, KernelFault, Unsupported
 from vecexplore.rewrite.passes import TextPass
 from vecexplore.tracing.agreement import Mismatch
 from vecexplore.tracing.blame import Blame, blame
+from vecexplore.tracing.columns import stage_lines
 from vecexplore.tracing.trials import Trial, trials_of
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class Check:
         return self.ok
 
     def __repr__(self) -> str:
-        rows = [f"{v.index:>2}  {self.trace[v.index].title:<21} {v.status}" for v in self.stages]
+        rows = stage_lines((v.index, self.trace[v.index].title, v.status) for v in self.stages)
         return "\n".join(filter(None, [self._conclusion(), str(self.blame or ""), *rows]))
 
     def _conclusion(self) -> str:

@@ -12,6 +12,7 @@ from vecexplore.analysis.keys import Keys, definer
 from vecexplore.errors import Place
 from vecexplore.ir.locations import op_name, place_of
 from vecexplore.rewrite.lineage import Lineage, Thing
+from vecexplore.tracing.columns import stage_lines
 
 if TYPE_CHECKING:
     from vecexplore.tracing.stage import Stage
@@ -48,11 +49,11 @@ class History(Sequence[Sighting]):
 
     def __repr__(self) -> str:
         lines = [f"from {self.source}"] if self.source else []
-        lines += [
-            f"{each.stage:>2}  {each.stage_name:<22}line {each.line:<5}{each.text}"
+        lines += stage_lines(
+            (each.stage, each.stage_name, f"line {each.line:<4} {each.text}")
             for each in self.sightings
             if each.new or each is self.sightings[0]
-        ]
+        )
         return "\n".join([*lines, *[f"removed by {self.ends}"] * bool(self.ends)])
 
 

@@ -16,6 +16,7 @@ from vecexplore.ir.symbols import find_entry
 from vecexplore.passes.pipeline import Pipeline
 from vecexplore.tracing.arguments import accept, array_shape, check_size, made_up, redrawn
 from vecexplore.tracing.check import Check, check
+from vecexplore.tracing.columns import stage_lines
 from vecexplore.tracing.files import write_whole
 from vecexplore.tracing.recipe import Recipe, recipe_for
 from vecexplore.tracing.rows import Row, row_of
@@ -171,8 +172,8 @@ class Trace(Sequence[Stage]):
         write_whole(path, report_html(self, timings, time_limit, {}))
 
     def __repr__(self) -> str:
-        lines = [f"{stage.index:>2}  {stage.title:<21} {_outcome(stage)}" for stage in self]
-        return "\n".join([f"trace of {self.name}", *map(str.rstrip, lines)])
+        lines = stage_lines((stage.index, stage.title, _outcome(stage)) for stage in self)
+        return "\n".join([f"trace of {self.name}", *lines])
 
 
 PROBE_STEPS = 200_000
